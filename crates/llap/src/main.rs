@@ -54,6 +54,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Two providers are linked in, so libraries that ask rustls for the default must be told which.
+    let _ = rustls::crypto::ring::default_provider().install_default();
     resident::keep_freed_memory();
     // Hive spells this one flag with a single dash.
     let words = std::env::args_os().map(|word| if word == "-purge" { "--purge".into() } else { word });
