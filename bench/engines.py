@@ -87,7 +87,6 @@ class Llap(Engine):
     def __init__(self, workload: Workload, binary: Path, file_format: str, settings: list[str], timeout: int):
         super().__init__("llap", workload, f"llap-{file_format}")
         self._binary, self.file_format, self._timeout = binary, file_format, timeout
-        settings = ["hive.query.results.cache.enabled=false", *settings]
         self.arguments = [word for setting in [*NO_REUSE, *settings] for word in ("--hiveconf", setting)]
 
     @property

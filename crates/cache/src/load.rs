@@ -2,8 +2,11 @@
 
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::{Cache, Label};
+
+const POLL: Duration = Duration::from_micros(500);
 
 /// Set once when the load ends: to its value, or to none if it was given up.
 pub(crate) type Flight<V> = OnceLock<Option<V>>;
@@ -50,5 +53,13 @@ impl<V: Clone> Wait<V> {
     /// Blocks until the load ends. If it gave no value, or one that is not good enough, claim again.
     pub fn value(self) -> Option<V> {
         self.0.wait().clone()
+    }
+
+    /// The same, but it also gives none as soon as the reader `gives_up`.
+    pub fn value_unless(self, gives_up: impl Fn() -> bool) -> Option<V> {
+        while !self.is_over() && !gives_up() {
+            std::thread::sleep(POLL);
+        }
+        self.0.get().cloned().flatten()
     }
 }

@@ -9,6 +9,7 @@
 //!   does the rest by other means.
 
 mod emit;
+mod kept;
 mod machine_code;
 mod program;
 

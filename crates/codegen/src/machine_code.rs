@@ -22,7 +22,7 @@ pub struct MachineCode {
 }
 
 /// The kind of [`Input`] that a loop is compiled for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     Codes { has_nulls: bool },
     Words { has_nulls: bool },

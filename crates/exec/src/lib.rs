@@ -58,6 +58,8 @@ pub struct QueryContext {
 pub enum Codegen {
     /// When the rows that are left should repay the time that compiling takes.
     Auto,
+    /// The same, but a loop that an earlier query compiled is not compiled again.
+    Reusing,
     Always,
     Never,
 }

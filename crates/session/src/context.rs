@@ -36,6 +36,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(session: Session, State { database, settings, macros, .. }: State) -> Self {
+        let grantee = session.grantee();
         let environment = Arc::new(Environment {
             zone: settings.time_zone(),
             user: session.user().to_owned(),
@@ -43,11 +44,11 @@ impl Context {
             now: jiff::Timestamp::now().as_nanosecond(),
             strict_type_safety: settings.is_strict(keys::TYPE_SAFETY),
             strict_timestamp_conversion: settings.flag(keys::STRICT_TIMESTAMPS),
+            may_reflect: grantee.as_ref().is_none_or(|grantee| grantee.is_admin()),
             files: Some(Arc::new(session.clone())),
             surrogate_keys: Arc::default(),
         });
         let transaction = Arc::new(Transaction::new(session.clone(), settings.clone()));
-        let grantee = session.grantee();
         Self { transaction, grantee, session, database, settings, macros, environment, began: Instant::now() }
     }
 

@@ -19,6 +19,7 @@ use crate::access::Access;
 use crate::attach::open_catalog;
 use crate::compaction::Compactor;
 use crate::data_directory::DataDirectory;
+use crate::reuse::Reuse;
 use crate::settings::site::Site;
 use crate::settings::{Settings, keys};
 use crate::temporary::{SessionCatalog, is_temporary, remove_leftovers};
@@ -50,6 +51,7 @@ pub struct Engine {
     pub(crate) workload: Workload,
     pub(crate) query_memory: Arc<MemoryPool>,
     pub(crate) objects: Arc<ObjectCache>,
+    pub(crate) reuse: Reuse,
     pub(crate) short_lived: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
     pub(crate) cluster: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
     memory_limit_bytes: usize,
@@ -110,6 +112,7 @@ impl Engine {
                 storage.cache(),
             ),
             objects: ObjectCache::new(memory_limit_bytes / OBJECT_SHARE),
+            reuse: Reuse::new(memory_limit_bytes, &settings),
             memory_limit_bytes,
             compactor: Compactor::start(catalog.clone(), storage.clone(), settings.clone())?,
             settings,
@@ -145,7 +148,7 @@ impl Engine {
 
     /// Empties both tiers of the cache, and returns the bytes that it held in memory.
     pub fn purge_cache(&self) -> u64 {
-        self.storage.purge() + self.objects.purge()
+        self.storage.purge() + self.objects.purge() + self.reuse.purge()
     }
 
     pub fn memory(&self) -> &Arc<MemoryPool> {
@@ -159,6 +162,10 @@ impl Engine {
 
     pub fn cache_counters(&self) -> CacheCounters {
         self.storage.cache_counters()
+    }
+
+    pub fn results_cache_counters(&self) -> llap_cache::Counters {
+        self.reuse.results.counters()
     }
 
     /// None unless the cache has a tier on disk, and could open it.

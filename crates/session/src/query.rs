@@ -10,13 +10,14 @@ use llap_binder::{Bound, Guard, Reader, Tables};
 use llap_catalog::Catalog;
 use llap_core::{Error, Field, Result, Table, TableKind, TableName, TableStatistics};
 use llap_exec::{Codegen, QueryContext};
-use llap_optimizer::Rule;
+use llap_optimizer::{Rule, Statistics};
 use llap_parser::ast;
-use llap_plan::Query;
+use llap_plan::{Node, Query, walk};
 use llap_storage::Snapshot;
 use llap_vector::TableSource;
 
 use crate::context::Context;
+use crate::reuse::Shape;
 use crate::settings::{Settings, keys};
 use crate::statement::Client;
 use crate::{Outcome, Statement, strict};
@@ -26,12 +27,26 @@ pub fn select(context: Context, query: &ast::Query) -> Result<Statement> {
     let columns =
         names.into_iter().zip(&query.output).map(|(name, column)| Field::new(name, column.data_type.clone()));
     Ok(Statement::new(Some(columns.collect()), move |client| {
-        let query = llap_store::cancellable(client.cancellation, || sources.optimize(&context, query))?;
-        let mut execution = sources.query_context(&context, client);
-        let query = sources.distribute(&context, query, &mut execution)?;
-        let profile = llap_exec::execute(&query, &execution, client.consume)?;
-        Ok(Outcome { modified_rows: None, scan: profile.scan_counters() })
+        let shape = if sources.0.is_empty() { None } else { Shape::of(&context, &query)? };
+        let is_repeatable = shape.is_some() && is_deterministic(&query);
+        let run = |client: &mut Client| sources.run(&context, query, shape.as_ref(), client);
+        match shape.as_ref().filter(|_| is_repeatable) {
+            Some(shape) => context.engine().reuse.results.answer((&context, &sources), shape, client, run),
+            None => run(client),
+        }
     }))
+}
+
+fn is_deterministic(query: &Query) -> bool {
+    let mut is_deterministic = true;
+    for plan in query.shared.iter().chain([&query.root]) {
+        walk::nodes(plan, &mut |plan| {
+            walk::expressions(&plan.node, &mut |expr| {
+                is_deterministic &= llap_functions::is_deterministic(expr)
+            });
+        });
+    }
+    is_deterministic
 }
 
 /// Binds a statement's queries and takes a snapshot of each table that they name, all at one moment.
@@ -195,6 +210,41 @@ impl Sources {
             .ok_or_else(|| Error::internal(format!("There is no snapshot of {}", table.name)))
     }
 
+    fn run(
+        &self,
+        context: &Context,
+        bound: Query,
+        shape: Option<&Shape>,
+        client: &mut Client,
+    ) -> Result<Outcome> {
+        let query = llap_store::cancellable(client.cancellation, || self.plan(context, bound, shape))?;
+        let mut execution = self.query_context(context, client);
+        let query = self.distribute(context, query, &mut execution)?;
+        let profile = llap_exec::execute(&query, &execution, client.consume)?;
+        Ok(Outcome { scan: profile.scan_counters(), ..Outcome::default() })
+    }
+
+    /// The plan of an earlier query of this shape, or else a new one.
+    fn plan(&self, context: &Context, bound: Query, shape: Option<&Shape>) -> Result<Query> {
+        let mut tables = BTreeMap::new();
+        for plan in bound.shared.iter().chain([&bound.root]) {
+            walk::nodes(plan, &mut |plan| {
+                if let Node::Scan(scan) = &plan.node {
+                    tables.insert(scan.table.id, scan.table.clone());
+                }
+            });
+        }
+        // A query of one table is planned about as quickly as its plan is found, and needs no estimates.
+        let Some(shape) = shape.filter(|_| tables.len() > 1) else { return self.optimize(context, bound) };
+        let statistics = tables.values().map(|table| Estimates(context, self).table(table));
+        let statistics = statistics.collect::<Result<Vec<_>>>()?;
+        context
+            .engine()
+            .reuse
+            .plans
+            .get_or_optimize(context, shape, &statistics, || self.optimize(context, bound))
+    }
+
     pub fn optimize(&self, context: &Context, query: Query) -> Result<Query> {
         let settings = &context.settings;
         let mut options = match settings.flag(keys::COST_BASED) {
@@ -209,6 +259,8 @@ impl Sources {
     }
 
     pub fn query_context(&self, context: &Context, client: &Client) -> QueryContext {
+        let by_default =
+            if context.settings.flag(keys::RESULTS_CACHE) { Codegen::Reusing } else { Codegen::Auto };
         QueryContext {
             user: context.session.user().to_owned(),
             cancellation: client.cancellation.clone(),
@@ -221,7 +273,7 @@ impl Sources {
             codegen: [("always", Codegen::Always), ("never", Codegen::Never)]
                 .into_iter()
                 .find(|(name, _)| context.settings.is(keys::CODEGEN, name))
-                .map_or(Codegen::Auto, |(_, codegen)| codegen),
+                .map_or(by_default, |(_, codegen)| codegen),
             tables: self
                 .0
                 .iter()
@@ -233,7 +285,7 @@ impl Sources {
 
 struct Estimates<'a>(&'a Context, &'a Sources);
 
-impl llap_optimizer::Statistics for Estimates<'_> {
+impl Statistics for Estimates<'_> {
     fn table(&self, table: &Arc<Table>) -> Result<Arc<TableStatistics>> {
         let Self(context, sources) = self;
         // A table that was empty may have been filled by another program, and one may have been altered

@@ -23,6 +23,8 @@ pub struct Outcome {
     /// The rows that an insert wrote.
     pub modified_rows: Option<u64>,
     pub scan: ScanCounters,
+    /// Whether the rows came from the results cache.
+    pub is_reused: bool,
 }
 
 /// Whom a running statement answers to.

@@ -20,4 +20,5 @@ pub use interner::{Interner, Translation};
 pub use packed::{CodeTest, Packed};
 pub use simd::{PREFETCH_DISTANCE, count_set, keep_set, map, prefetch};
 pub use source::{Extremes, Run, ScanCounters, ScanRequest, Segment, SegmentStream, TableSource};
+pub use stored::compacted;
 pub use vector::{Ids, Positions, Vector};

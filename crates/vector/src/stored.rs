@@ -86,7 +86,7 @@ fn read_array(bytes: &mut &[u8]) -> Result<ArrayRef> {
 }
 
 /// The same values, without the text of other rows that their strings' buffers may hold.
-pub(crate) fn compacted(array: &ArrayRef) -> ArrayRef {
+pub fn compacted(array: &ArrayRef) -> ArrayRef {
     let nulls = array.nulls().cloned();
     match (array.layout(), array.as_list_opt::<i32>()) {
         (Layout::Bytes, _) => {

@@ -12,7 +12,7 @@ use crate::PUBLIC;
 
 const LEVELS: [&str; 3] = ["database", "table", "column"];
 /// What these resources guard takes the admin role here, whatever a policy allows.
-const OTHER_RESOURCES: [&str; 4] = ["udf", "url", "hiveservice", "global"];
+const OTHER_RESOURCES: [&str; 5] = ["udf", "url", "uri", "hiveservice", "global"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -268,8 +268,7 @@ fn cast_format_type(call: Call) -> Result<Expr> {
 fn cast_format(expr: &Expr, environment: &Environment) -> Result<Run> {
     let pattern = expr.args[1].as_literal().and_then(Value::as_bytes).unwrap_or_default();
     let pattern = SqlDatePattern::new(&String::from_utf8_lossy(pattern))?;
-    let this_year =
-        Civil::from_days(calendar::split(zone::to_clock(environment.now, &environment.zone)).0).year;
+    let this_year = environment.year();
     Ok(Box::new(move |batch| match batch.data_type.layout() {
         Layout::Bytes => batch.write(|row, out| pattern.write(out, row.wide(0))),
         _ => batch.map(|row| pattern.parse(&row.text(0), this_year)),

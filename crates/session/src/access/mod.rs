@@ -186,6 +186,21 @@ impl Engine {
     pub fn is_authorizing(&self) -> bool {
         self.access.is_enforced
     }
+
+    /// Records an attempt to log in as `user`, from `address`. One that cannot be recorded must be refused.
+    pub fn audit_login(&self, user: &str, address: &str, refusal: Option<&str>) -> Result<()> {
+        let Some(log) = &self.access.audit else { return Ok(()) };
+        log.write(&Event {
+            user,
+            real_user: None,
+            address,
+            query_id: "",
+            statement: "LOGIN",
+            objects: &BTreeMap::new(),
+            outcome: if refusal.is_some() { Outcome::Denied } else { Outcome::Allowed },
+            reason: refusal,
+        })
+    }
 }
 
 impl Session {
@@ -205,7 +220,7 @@ impl Session {
         keep(tables, |table| grantee.sees(table))
     }
 
-    /// Records something other than a statement, such as a login.
+    /// Records something other than a statement, such as a metadata call.
     pub fn audit(&self, action: &str, result: &Result<()>) -> Result<()> {
         self.write_audit("", action, &BTreeMap::new(), result.as_ref().err())
     }

@@ -132,6 +132,12 @@ impl Settings {
         defaults.chain(self.values.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect()
     }
 
+    /// Each setting that acts and that a session can change, with its value.
+    pub fn of_session(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let settings = keys::ACTING.iter().filter(|setting| setting.scope == Scope::Session);
+        settings.map(|setting| (setting.key, self.text(setting)))
+    }
+
     /// Everything, with secrets.
     pub fn for_authentication(&self) -> BTreeMap<String, String> {
         let secret = self.ldap_password.as_deref().map(|password| (LDAP_PASSWORD, password));

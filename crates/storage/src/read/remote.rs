@@ -62,6 +62,12 @@ impl RemoteView {
         })
     }
 
+    /// The version of the contents, and the partitions for which they are right.
+    pub(super) fn listed_so_far(&self) -> Option<(u64, BooleanBuffer)> {
+        let state = self.state.lock();
+        state.as_ref().ok().map(|state| (state.contents.version, state.is_fresh.iter().copied().collect()))
+    }
+
     /// Contents with enough listed, now or by earlier queries, to guess at the whole.
     pub(super) fn sample(&self) -> Result<Arc<Contents>> {
         self.refresh(|contents| {

@@ -39,6 +39,7 @@ pub(super) struct Compiled<'a> {
     environment: &'a Arc<Environment>,
     is_fused: bool,
     is_forced: bool,
+    is_reusing: bool,
     ledger: Ledger,
     recipe: OnceLock<Result<Recipe>>,
     /// One for the forms of the first batch, and one for any batch, in case the forms change.
@@ -54,7 +55,7 @@ struct Recipe {
 #[derive(Default)]
 struct Loop {
     is_claimed: AtomicBool,
-    code: OnceLock<(Result<MachineCode>, Duration)>,
+    code: OnceLock<(Result<Arc<MachineCode>>, Duration)>,
 }
 
 impl<'a> Compiled<'a> {
@@ -77,6 +78,7 @@ impl<'a> Compiled<'a> {
             environment: &context.environment,
             is_fused: context.is_fused,
             is_forced: context.codegen == Codegen::Always,
+            is_reusing: context.codegen == Codegen::Reusing,
             ledger: Ledger::new(expected_rows, context.scheduler.threads()),
             recipe: OnceLock::new(),
             loops: Default::default(),
@@ -172,7 +174,11 @@ impl<'a> Compiled<'a> {
                 && !candidate.is_claimed.swap(true, Ordering::Relaxed)
             {
                 let (start, forms) = (Instant::now(), columns.iter().map(form).collect());
-                let code = MachineCode::compile(program, forms, matches!(groups, Groups::Each(_)));
+                let is_grouped = matches!(groups, Groups::Each(_));
+                let code = match self.is_reusing {
+                    true => MachineCode::reuse(program, forms, is_grouped),
+                    false => MachineCode::compile(program, forms, is_grouped).map(Arc::new),
+                };
                 candidate.code.get_or_init(|| (code, start.elapsed()));
             }
             let Some((Ok(code), _)) = candidate.code.get() else { break };

@@ -5,7 +5,6 @@
 //! wait for a single build. An input that may give other rows each time is never shared.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use llap_cache::{Cache, Claim, Label, Lrfu, Priority};
@@ -19,7 +18,6 @@ use crate::run::Run;
 
 /// A table of fewer rows is built about as quickly as it is looked up.
 const LEAST_ROWS: f64 = 4096.0;
-const POLL: Duration = Duration::from_micros(500);
 
 pub struct ObjectCache(Cache<Arc<Key>, Arc<Built>>);
 
@@ -58,13 +56,9 @@ impl ObjectCache {
                 }));
             }
         };
-        llap_core::waiting(|| {
-            while !wait.is_over() && !run.context.cancellation.is_cancelled() {
-                std::thread::sleep(POLL);
-            }
-        });
+        let built = llap_core::waiting(|| wait.value_unless(|| run.context.cancellation.is_cancelled()));
         run.context.cancellation.check()?;
-        wait.value().map_or_else(build, |built| Ok(Ok(built)))
+        built.map_or_else(build, |built| Ok(Ok(built)))
     }
 }
 
