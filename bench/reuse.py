@@ -1,6 +1,6 @@
 """Times a benchmark's queries when their results are kept, beside SELECT 1.
 
-    python -m bench.reuse --scale 2
+python -m bench.reuse --scale 2
 """
 
 import argparse

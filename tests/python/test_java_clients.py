@@ -80,9 +80,16 @@ def test_beeline_runs_a_script_up_to_its_first_error(url, sql, tmp_path):
 def test_our_shell_prints_what_beeline_prints(url, tmp_path):
     queries = """SELECT n, 'x,y' AS a_long_name, NULL AS z, n * 1e20 AS e, n > 1 AS b FROM default.numbers
         WHERE n IN (1, 100) ORDER BY n;
-        SELECT 1 AS a WHERE false;\n"""
+        SELECT 1 AS a WHERE false;
+        SELECT timestamp '2020-01-01 00:00:00' AS t, timestamp '2020-01-01 00:00:00.25' AS u, float(1.1) AS f,
+            cast(0 AS decimal(20, 10)) AS z, -0.000000012 AS s, 0.0000012 AS p, 10.00000001 AS d, array('a') AS a,
+            binary('ab') AS b, 'two\\nlines' AS l, interval '1' day AS i, date '2020-01-01' AS y;
+        SELECT pos, repeat('x', if(pos = 3, 70, pos DIV 400)) AS a, '\\u00e9' AS b
+            FROM (SELECT posexplode(split(space(2099), ' '))) t;\n"""
     formats = ["table", "vertical", "csv2", "tsv2", "dsv", "csv", "tsv"]
     script = tmp_path / "formats.sql"
     script.write_text("".join(f"!set outputformat {name}\n{queries}" for name in formats))
+    options = ["outputformat table", "incremental false", "headerInterval 7", "showHeader false"]
+    script.write_text(script.read_text() + "".join(f"!set {option}\n{queries}" for option in options))
     arguments = ["-u", url, "-f", script]
     assert succeeded(llap("sql", *arguments)) == succeeded(run(PEER, "beeline", *arguments))

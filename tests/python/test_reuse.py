@@ -11,7 +11,7 @@ from bench.remote import hiveconf
 from store_fixtures import on_s3
 from support import ENDLESS, Sql, wait_until
 
-REUSED = "The result is from the results cache"
+REUSED = "Read from the results cache"
 
 
 def ask(sql, query):

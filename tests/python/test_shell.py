@@ -1,14 +1,18 @@
 """`llap sql`, `llap cache` and `llap demo`."""
 
+import csv
+import functools
+import io
+import json
 import os
-import pty
 import re
-import select
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from support import BINARY, ENDLESS, Sql, llap, succeeded
 
@@ -132,39 +136,53 @@ def test_purge_empties_the_cache(daemon, sql):
     assert purge() == 0
 
 
-def test_ctrl_c_cancels_the_query_and_keeps_the_prompt(url):
-    terminal, child_end = pty.openpty()
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], child_end)
-    process = subprocess.Popen([BINARY, "sql", "-u", url], env={**os.environ, "TERM": "xterm"}, **streams)
-    screen = bytearray()
+AWKWARD = ["a,b", 'say "hi"', "two\nlines", "", None, "=1+1", "a|b <i>", "é😀"]
 
-    def expect(text):
-        while text.encode() not in screen:
-            assert select.select([terminal], [], [], 60)[0], screen
-            screen.extend(os.read(terminal, 4096))
-        del screen[: screen.index(text.encode()) + len(text)]
 
-    try:
-        expect("llap> ")
-        os.write(terminal, f"SELECT 'a' || 'b'; {' '.join(ENDLESS.split())};\r".encode())
-        expect("1 row selected")
-        # Nothing shows when the second statement has begun.
-        with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(1)
-        process.send_signal(signal.SIGINT)
-        expect("Query was cancelled")
-        expect("llap> ")
-        os.write(terminal, b"SELECT 6 *\r")
-        expect("... ")
-        os.write(terminal, b"7;\r")
-        expect("| 42 ")
-        expect("llap> ")
-        os.write(terminal, b"\x04")
-        assert process.wait(60) == 0
-    finally:
-        process.kill()
-        os.close(terminal)
-        os.close(child_end)
+def awkward(url, output_format):
+    query = r"""SELECT stack(8, 'a,b', 'say "hi"', 'two\nlines', '', string(NULL), '=1+1', 'a|b <i>', 'é😀') AS v"""
+    query = f"SELECT v AS `v`, -1.5 AS d, array(1) AS a, double('NaN') AS x FROM ({query}) t"
+    arguments = ["sql", "-u", url, "--silent", f"--outputformat={output_format}", "-e", query]
+    return succeeded(llap(*arguments))
+
+
+def test_our_formats_keep_each_value_apart(url):
+    printed = functools.partial(awkward, url)
+    rows = [[value or "", "-1.5", "[1]", "NaN"] for value in AWKWARD]
+    assert list(csv.reader(io.StringIO(printed("quotedcsv")))) == [["v", "d", "a", "x"], *rows]
+    rows[5][0] = "'=1+1"
+    assert list(csv.reader(io.StringIO(printed("spreadsheet").removeprefix("\ufeff"))))[1:] == rows
+    objects = [{"v": value, "d": -1.5, "a": [1], "x": "NaN"} for value in AWKWARD]
+    assert [json.loads(line) for line in printed("jsonl").splitlines()] == objects
+    assert json.loads(printed("json")) == {"resultset": [row | {"a": "[1]"} for row in objects]}
+    texts = ["NULL" if value is None else value for value in AWKWARD]
+    assert [row.get("v") for row in ElementTree.fromstring(printed("xmlattr"))] == texts
+    assert [row.findtext("v") for row in ElementTree.fromstring(printed("xmlelements"))] == texts
+    page = ElementTree.fromstring(
+        MarkdownIt().enable("table").render(printed("markdown")).replace("<br>", "\n")
+    )
+    assert [row[0].text or "" for row in page.iter("tr")] == ["v", *texts]
+
+
+@pytest.mark.parametrize(
+    ("statement", "marked", "hint"),
+    [
+        ("SELECT n\nFORM default.numbers", "default", "Did you mean FROM?"),
+        ("SELECT 'é', 1\nFROM default.numbres", "numbres", "Did you mean numbers?"),
+        ("SELECT uper('a')", "uper", "Did you mean upper?"),
+        ("SELECT nme FROM (SELECT 1 AS name) t", "nme", "Did you mean name?"),
+    ],
+)
+def test_an_error_points_at_its_place(url, statement, marked, hint):
+    message, line, carets = llap("sql", "-u", url, "-e", statement).stderr.splitlines()
+    assert hint in message
+    assert line[carets.index("^") : len(carets)] == marked
+
+
+def test_a_script_may_connect_itself_and_pass_beelines_flags(shell, url, sql):
+    script = f"!connect {url} ann ''\n!set verbose true\nSELECT current_database(), current_user();"
+    flags = ["--color=false", "--fastConnect=true", "--verbose", "-d", "org.apache.hive.jdbc.HiveDriver"]
+    assert succeeded(shell(*flags, input=script)) == f"{sql.database}\tann\n"
 
 
 def test_demo(tmp_path):

@@ -5,7 +5,9 @@ use std::fmt::Display;
 use llap_core::{Code, Error, Result};
 
 use crate::ast::ObjectName;
-use crate::lexer::{Kind, Token, position, syntax_error, tokenize};
+use crate::lexemes::near_keyword;
+use crate::lexer::{Kind, Token, position, syntax_error, tokenize_with};
+use crate::parameters::{Parameter, place};
 
 /// How deep a statement may nest. A level is a pair of parentheses, a call, a subquery, or one more
 /// link in a chain of joins or of operators other than `AND`, `OR`, `||` and a repeated set operator.
@@ -14,6 +16,8 @@ pub const MAX_DEPTH: usize = 1000;
 pub struct Parser<'a> {
     source: &'a str,
     tokens: Vec<Token<'a>>,
+    /// The value of each `?`, by the index of its token.
+    pub parameters: Vec<(usize, &'a Parameter)>,
     /// The next token. It never passes `End`.
     pub index: usize,
     /// Whether `DEFAULT` is a keyword, and not a column.
@@ -26,26 +30,48 @@ pub struct Parser<'a> {
 
 /// Runs a rule that must read all of `source`.
 pub fn parse_whole<T>(source: &str, rule: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+    parse_bound(source, None, rule)
+}
+
+/// Without `parameters`, a `?` is no token.
+pub fn parse_bound<T>(
+    source: &str,
+    parameters: Option<&[Parameter]>,
+    rule: impl FnOnce(&mut Parser) -> Result<T>,
+) -> Result<T> {
     let lower_case = source.to_ascii_lowercase();
+    let tokens = tokenize_with(&lower_case, parameters.is_some())?;
     let mut parser = Parser {
         source,
-        tokens: tokenize(&lower_case)?,
+        parameters: parameters.map_or(Ok(Vec::new()), |set| place(&tokens, set))?,
+        tokens,
         index: 0,
         is_in_insert: false,
         depth: 0,
         deepest: 0,
     };
-    let tree = rule(&mut parser)?;
+    let tree = rule(&mut parser).map_err(|error| parser.suggest_keyword(error))?;
     let has_semicolon = parser.eat(";");
     if parser.token().kind == Kind::End {
         return Ok(tree);
     }
     let (next, last) = (parser.quote(parser.index), parser.quote(parser.index.saturating_sub(1)));
     let hint = has_semicolon.then(|| "Send one statement at a time".to_owned());
-    Err(parser.error(format!("missing EOF at {next} near {last}")).with_hint(hint))
+    Err(parser.suggest_keyword(parser.error(format!("missing EOF at {next} near {last}")).with_hint(hint)))
 }
 
 impl<'a> Parser<'a> {
+    /// A misspelled keyword is often read as an alias, so that the error comes one token later.
+    fn suggest_keyword(&self, error: Error) -> Error {
+        if error.code() != Code::Syntax || error.hint().is_some() {
+            return error;
+        }
+        let tokens = [self.token(), self.token_at(self.index.saturating_sub(1))];
+        let mut words = tokens.into_iter().filter(|token| token.kind == Kind::Word);
+        let keyword = words.find_map(|word| near_keyword(word.text));
+        error.with_hint(keyword.map(|keyword| format!("Did you mean {}?", keyword.to_uppercase())))
+    }
+
     pub fn token_at(&self, index: usize) -> Token<'a> {
         self.tokens[index.min(self.tokens.len() - 1)]
     }
@@ -199,6 +225,11 @@ impl<'a> Parser<'a> {
     }
 
     pub fn unsigned<T: std::str::FromStr>(&mut self) -> Result<T> {
+        if let Some((value, data_type)) = self.parameter() {
+            let number = value.as_long().filter(|_| data_type.is_integer());
+            let number = number.and_then(|number| number.to_string().parse().ok());
+            return number.ok_or_else(|| self.error("the parameter before this must be a whole number"));
+        }
         let number = self.peek(0).parse().map_err(|_| self.unrecognized("whole number"))?;
         self.advance();
         Ok(number)

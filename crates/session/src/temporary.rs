@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use llap_catalog::table_not_found;
 use llap_catalog::{
     Catalog, Change, Database, JournalEntry, Partition, SqliteCatalog, Statistics, TableDetails,
 };
 use llap_core::{Result, Table, TableName};
+use llap_parser::ast::FILES_DATABASE;
+use parking_lot::Mutex;
 
 use crate::Engine;
 
@@ -40,6 +43,8 @@ pub struct SessionCatalog {
     engine: Arc<Engine>,
     /// Most sessions never need it.
     temporary: OnceLock<Temporary>,
+    /// Held while files become a table.
+    files: Mutex<()>,
 }
 
 struct Temporary {
@@ -49,7 +54,7 @@ struct Temporary {
 
 impl SessionCatalog {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, temporary: OnceLock::new() }
+        Self { engine, temporary: OnceLock::new(), files: Mutex::default() }
     }
 
     /// The id and the directory for a new temporary table.
@@ -59,6 +64,31 @@ impl SessionCatalog {
         let temporary = self.temporary.get_or_init(|| Temporary { catalog, directory: directory() });
         let id = new_id();
         Ok((id, temporary.directory.join(id.to_string())))
+    }
+
+    /// Gives files the table that they had in an earlier statement, unless they now make another.
+    pub fn hold_files(&self, table: Table, mut partitions: Vec<Partition>) -> Result<Arc<Table>> {
+        let (_held, name) = (self.files.lock(), table.name.clone());
+        let find = || self.temporary().map_or(Ok(None), |catalog| catalog.table(&name));
+        let mut changes = Vec::new();
+        if let Some(old) = find()? {
+            let mut old_partitions = self.partitions(old.id)?;
+            for list in [&mut partitions, &mut old_partitions] {
+                list.sort_by(|left, right| left.values.cmp(&right.values));
+            }
+            if partitions == old_partitions
+                && *old == (Table { id: old.id, version: old.version, ..table.clone() })
+            {
+                return Ok(old);
+            }
+            changes.push(Change::DropTable { table_id: old.id });
+            self.engine.storage.forget(old.id);
+        }
+        let (table_id, _) = self.new_temporary_table()?;
+        changes.push(Change::CreateTable(Table { id: table_id, ..table }, TableDetails::default()));
+        changes.extend((!partitions.is_empty()).then_some(Change::AddPartitions { table_id, partitions }));
+        self.apply_temporary(&changes)?;
+        find()?.ok_or_else(|| table_not_found(&name))
     }
 
     /// Changes temporary tables, which [`Catalog::apply`] cannot do in one transaction with the others.
@@ -118,7 +148,8 @@ impl Catalog for SessionCatalog {
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
-        match self.temporary().map_or(Ok(None), |catalog| catalog.table(name))? {
+        let temporary = self.temporary().filter(|_| name.database != FILES_DATABASE);
+        match temporary.map_or(Ok(None), |catalog| catalog.table(name))? {
             Some(table) => Ok(Some(table)),
             None => self.engine.catalog().table(name),
         }

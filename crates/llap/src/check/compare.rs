@@ -59,7 +59,7 @@ fn rows_of(client: &mut Client, sql: &str) -> Result<Vec<TextRow>, ClientError> 
     let mut operation = client.execute(sql, Cancellation::default())?;
     operation.wait()?;
     let mut rows = Vec::new();
-    if operation.column_names()?.is_some() {
+    if operation.columns()?.is_some() {
         while let page @ [_, ..] = &mut operation.fetch()?[..] {
             rows.extend(page.iter_mut().map(std::mem::take));
         }

@@ -35,6 +35,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// The arguments of Beeline's `!connect`.
+    pub fn at(url: &str, user: Option<&str>, password: Option<&str>) -> Self {
+        let [url, user, password] = [Some(url), user, password].map(|it| it.map(str::to_owned));
+        Self { url, user, password, data_dir: DataDir::default(), password_file: None }
+    }
+
     /// Connects to a daemon that is running.
     pub fn connect(&self) -> Result<Client> {
         let options = self.options()?;
@@ -125,12 +131,13 @@ pub fn connect_both(daemon: &Daemon, url: &str, variables: &[(String, String)]) 
 }
 
 fn connect_on(port: u16, options: &ConnectOptions) -> Result<Client, ClientError> {
-    Client::connect(&ConnectOptions {
-        host: "127.0.0.1".to_owned(),
-        port,
-        uses_tls: false,
-        ..options.clone()
-    })
+    Client::connect(&on_loopback(port, options))
+}
+
+/// Keeps who the user is and what the session is to be, and drops the way to another server.
+fn on_loopback(port: u16, options: &ConnectOptions) -> ConnectOptions {
+    let ConnectOptions { user, password, configuration, .. } = options.clone();
+    ConnectOptions { host: "127.0.0.1".to_owned(), port, user, password, configuration, ..Default::default() }
 }
 
 fn connect_by_url(options: &ConnectOptions) -> Result<Client> {
@@ -140,8 +147,8 @@ fn connect_by_url(options: &ConnectOptions) -> Result<Client> {
 
 /// `None` while nobody serves the directory.
 fn connect_to_holder(data_dir: &Path, options: &ConnectOptions) -> Result<Option<Client>> {
-    let Some((port, id)) = recorded_address(data_dir) else { return Ok(None) };
-    match connect_on(port, options) {
+    let Some((port, id, http_path)) = recorded_address(data_dir) else { return Ok(None) };
+    match Client::connect(&ConnectOptions { http_path, ..on_loopback(port, options) }) {
         Ok(client) => Ok((client.daemon_id() == Some(&id)).then_some(client)),
         Err(ClientError::Connection(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
             Err(format!("Cannot join the daemon on port {port}: {cause}. Pass its URL with -u").into())

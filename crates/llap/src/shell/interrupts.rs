@@ -10,7 +10,13 @@ use signal_hook::iterator::Signals;
 
 #[derive(Default)]
 pub struct Interrupts {
-    running: Mutex<Option<Cancellation>>,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    cancellation: Cancellation,
+    /// A pager takes Ctrl-C as a key of its own, so then no number of them ends the process.
+    has_pager: bool,
 }
 
 impl Interrupts {
@@ -33,16 +39,19 @@ impl Interrupts {
     /// Marks a statement as running until the result is dropped.
     pub fn watch(&self) -> Watch<'_> {
         let cancellation = Cancellation::default();
-        *self.running() = Some(cancellation.clone());
+        *self.running() = Some(Running { cancellation: cancellation.clone(), has_pager: false });
         Watch { interrupts: self, cancellation }
     }
 
     /// Whether there was a statement to cancel.
     fn cancel(&self) -> bool {
-        self.running().take().inspect(Cancellation::cancel).is_some()
+        let mut running = self.running();
+        let was_running = running.as_ref().inspect(|running| running.cancellation.cancel()).is_some();
+        running.take_if(|running| !running.has_pager);
+        was_running
     }
 
-    fn running(&self) -> MutexGuard<'_, Option<Cancellation>> {
+    fn running(&self) -> MutexGuard<'_, Option<Running>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -55,6 +64,10 @@ pub struct Watch<'a> {
 impl Watch<'_> {
     pub fn cancellation(&self) -> Cancellation {
         self.cancellation.clone()
+    }
+
+    pub fn share_with_pager(&self) {
+        self.interrupts.running().iter_mut().for_each(|running| running.has_pager = true);
     }
 }
 

@@ -3,23 +3,30 @@
 //! The shell always speaks HiveServer2, even to an engine in its own process, so a statement
 //! behaves the same wherever it runs. Rows go to standard output and all else to standard error.
 
+mod behavior;
 mod connect;
+mod editor;
 mod interrupts;
 mod output;
+mod pager;
 mod pending;
+mod pointer;
+mod result;
 mod url;
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
-use clap::ArgAction;
 use llap_server::{Client, ClientError};
 use rustyline::error::ReadlineError;
 
+use self::behavior::{Behavior, Inert};
 pub use self::connect::{Target, connect_both, connect_to};
+use self::editor::Editor;
 pub use self::interrupts::Interrupts;
 pub use self::output::{Printer, Style};
 use self::pending::Pending;
@@ -51,18 +58,8 @@ pub struct Arguments {
     behavior: Behavior,
     #[command(flatten)]
     style: Style,
-}
-
-#[derive(clap::Args, Clone, Copy, Default)]
-struct Behavior {
-    /// Print only rows and errors
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-          default_value = "false", default_missing_value = "true")]
-    silent: bool,
-    /// Go on after an error; the last statement decides the exit code
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1,
-          default_value = "false", default_missing_value = "true")]
-    force: bool,
+    #[command(flatten)]
+    inert: Inert,
 }
 
 /// Returns whether the statements succeeded. Their errors are already printed.
@@ -96,11 +93,13 @@ pub fn purge_cache(arguments: &CacheArguments) -> Result<bool> {
 }
 
 pub struct Shell {
-    client: Client,
+    /// The editor asks it for names.
+    client: Rc<RefCell<Client>>,
     interrupts: Arc<Interrupts>,
     behavior: Behavior,
     style: Style,
     script_depth: usize,
+    is_at_prompt: bool,
     last_succeeded: bool,
     /// Set by `!quit`, and by anything after which no statement can succeed.
     is_done: bool,
@@ -108,8 +107,18 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(client: Client, interrupts: Arc<Interrupts>) -> Self {
-        let (behavior, style) = Default::default();
-        Self { client, interrupts, behavior, style, script_depth: 0, last_succeeded: true, is_done: false }
+        let (behavior, style, script_depth, is_at_prompt, is_done) = Default::default();
+        let client = Rc::new(RefCell::new(client));
+        Self {
+            client,
+            interrupts,
+            behavior,
+            style,
+            script_depth,
+            is_at_prompt,
+            last_succeeded: true,
+            is_done,
+        }
     }
 
     fn run_arguments(&mut self, arguments: &Arguments) -> Result<bool> {
@@ -166,15 +175,16 @@ impl Shell {
     }
 
     fn prompt(&mut self) -> Result<()> {
-        let mut editor = rustyline::DefaultEditor::new()?;
+        let mut editor = Editor::new(self.client.clone())?;
+        self.is_at_prompt = true;
         let mut pending = Pending::default();
         while !self.is_done {
             // A mistake at the prompt ends nothing, and does not decide the exit code.
             self.last_succeeded = true;
-            match editor.readline(if pending.is_empty() { "llap> " } else { "  ... " }) {
+            match editor.read(pending.text()) {
                 Ok(line) => {
                     if let Some(entry) = pending.add(&line) {
-                        editor.add_history_entry(entry.trim_end())?;
+                        editor.remember(&entry)?;
                         self.run_entry(&entry);
                     }
                 }
@@ -200,69 +210,52 @@ impl Shell {
                 }
                 _ => self.run_statement(&statement),
             };
-            self.report(outcome);
+            self.report(&statement, outcome);
         }
     }
 
-    fn report(&mut self, outcome: Result<()>) {
+    fn report(&mut self, statement: &str, outcome: Result<()>) {
         let Err(error) = outcome else { return };
         self.last_succeeded = false;
-        self.is_done |= matches!(error.downcast_ref(), Some(ClientError::Connection(_)));
-        match error.downcast_ref::<io::Error>() {
-            // The reader has seen enough, as in `llap sql ... | head`.
-            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => self.is_done = true,
-            _ => eprintln!("Error: {error}"),
+        if result::is_broken_pipe(&*error) {
+            self.is_done = true;
+            return;
+        }
+        eprintln!("Error: {error}");
+        match error.downcast_ref() {
+            Some(ClientError::Connection(_)) => self.is_done = true,
+            Some(ClientError::Server(failure)) => {
+                let places = pointer::point(statement, &failure.message, failure.number);
+                places.iter().for_each(|place| eprintln!("{place}"));
+            }
+            None => {}
         }
     }
 
     fn run_command(&mut self, command: &str) -> Result<()> {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["q" | "quit" | "exit"] => self.is_done = true,
-            ["run", path] => self.run_file(path.as_ref())?,
-            ["set", "silent", value] => self.behavior.silent = value.parse()?,
-            ["set", "force", value] => self.behavior.force = value.parse()?,
-            ["set", name, value] => self.style.set(name, value)?,
-            ["outputformat", value] => self.style.set("outputformat", value)?,
-            _ => return Err(format!("Unknown command !{command}. There are !quit, !run and !set").into()),
-        }
-        Ok(())
-    }
-
-    fn run_statement(&mut self, sql: &str) -> Result<()> {
-        let started = Instant::now();
-        let guard = self.interrupts.watch();
-        let mut operation = self.client.execute(sql, guard.cancellation())?;
-        let modified_rows = operation.wait()?;
-        let summary = match operation.column_names()? {
-            None => format!("{} affected", count_rows(modified_rows.unwrap_or(0))),
-            Some(names) => {
-                let mut printer = Printer::new(BufWriter::new(io::stdout().lock()), self.style, names);
-                let mut count = 0;
-                loop {
-                    let rows = operation.fetch()?;
-                    if rows.is_empty() {
-                        break;
-                    }
-                    count += rows.len() as u64;
-                    printer.print(&rows)?;
-                }
-                printer.finish()?;
-                format!("{} selected", count_rows(count))
+            ["connect", url, ref rest @ ..] => {
+                let [url, user, password] = [Some(&url), rest.first(), rest.get(1)].map(|word| {
+                    word.map(|word| word.trim_matches(['"', '\''])).filter(|word| !word.is_empty())
+                });
+                self.client.replace(Target::at(url.unwrap_or_default(), user, password).connect()?);
             }
-        };
-        if !self.behavior.silent {
-            let seconds = started.elapsed().as_secs_f64();
-            operation.log()?.iter().for_each(|line| eprintln!("{line}"));
-            eprintln!("{summary} ({seconds:.3} seconds)");
+            ["tables"] => self.run_statement("SHOW TABLES")?,
+            ["describe" | "columns", table] => self.run_statement(&format!("DESCRIBE {table}"))?,
+            ["run", path] => self.run_file(path.as_ref())?,
+            ["set", name, value] => {
+                let name = name.to_ascii_lowercase();
+                if !self.behavior.set(&name, value)? {
+                    self.style.set(&name, value)?;
+                }
+            }
+            ["outputformat", value] => self.style.set("outputformat", value)?,
+            _ => {
+                let known = "!connect, !describe, !quit, !run, !set and !tables";
+                return Err(format!("Unknown command !{command}. There are {known}").into());
+            }
         }
         Ok(())
-    }
-}
-
-fn count_rows(count: u64) -> String {
-    match count {
-        0 => "No rows".to_owned(),
-        1 => "1 row".to_owned(),
-        _ => format!("{count} rows"),
     }
 }

@@ -37,7 +37,11 @@ impl Pending {
         is_finished.then(|| self.take())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn is_empty(&self) -> bool {
         self.text.is_empty()
     }
 

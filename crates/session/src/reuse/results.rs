@@ -74,7 +74,6 @@ impl Results {
             // What stopped the other query would stop each of those that wait, one after another.
             let Some(kept) = found else { return run(client) };
             if llap_store::cancellable(cancellation, || kept.is_right_for(sources))? {
-                (client.log)("The result is from the results cache");
                 kept.batches.iter().try_for_each(|rows| (client.consume)(rows.clone()))?;
                 return Ok(Outcome { is_reused: true, ..Outcome::default() });
             }

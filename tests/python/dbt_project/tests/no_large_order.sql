@@ -1,0 +1,1 @@
+select * from {{ ref('current_orders') }} where amount > {{ var('largest', 100) }}
