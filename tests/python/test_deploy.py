@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pyhive import hive
 
-from bench.cluster import Cluster, hiveconf
+from bench.cluster import Cluster, Member, hiveconf
 from support import BINARY, PEER, Sql, free_ports, llap, require, run, succeeded, wait_until
 
 JARS = ["zookeeper", "zookeeper-jute", "slf4j-api", "metrics-core", "snappy-java", "commons-io"]
@@ -78,6 +78,8 @@ def zookeeper(tmp_path_factory):
 def sum_on_daemons(sql):
     """It fails unless a daemon runs it."""
     sql("CREATE TABLE IF NOT EXISTS numbers AS SELECT explode(array(1, 2, 3)) AS n")
+    sql("SET hive.auto.convert.join.noconditionaltask.size=0")
+    sql("SET hive.query.results.cache.enabled=false")
     return sql.value("SELECT sum(n) FROM numbers")
 
 
@@ -117,6 +119,50 @@ def test_daemons_keep_their_slots(zookeeper, tmp_path, start_daemon):
         wait_until(lambda: llap("sql", "-u", zookeeper.url("hiveserver2"), "-e", "SELECT 1").returncode == 0)
 
 
+def test_a_session_picks_only_among_the_listed_services(zookeeper, tmp_path, start_daemon):
+    def member(role, name, *own):
+        (tmp_path / name).write_text(f"the secret of {name} alone")
+        own = [f"hive.llap.daemon.service.hosts=@{name}", f"llap.cluster.secret.file={tmp_path / name}", *own]
+        return ["--role", role, "--name", name, *MEMORY, *hiveconf(zookeeper.settings + own)]
+
+    def start(role, name, directory):
+        command = [BINARY, "serve", "--data-dir", tmp_path / directory, "--web-port", "0"]
+        process = Member([*command, *member(role, name, f"llap.cluster.instance={role}-0")])
+        members.callback(process.kill)
+        return process
+
+    def listed(name):
+        status = json.loads(succeeded(zookeeper.status("-n", name)))
+        return [(daemon["slot"], daemon["rpcPort"]) for daemon in status["runningInstances"]]
+
+    with contextlib.ExitStack() as members:
+        start("daemon", "etl", "first").kill()
+        daemon, executor = start("daemon", "etl", "second"), start("executor", "etl", "third")
+        assert listed("etl") == [(0, daemon.port)]
+        # With so little memory, no local executor can start.
+        own = [f"llap.cluster.other.services=etl={tmp_path / 'etl'}", "llap.cluster.short.lived.memory=1"]
+        with Sql(start_daemon(*member("coordinator", "idle", *own, STAGED[0])).port) as sql:
+            sql("SET llap.cluster.other.services=mine")
+            for hosts in ("@mine", f"localhost:{daemon.port}", "@etl,localhost", "@ETL", ""):
+                with pytest.raises(hive.OperationalError, match="expected @idle or @etl"):
+                    sql(f"SET hive.llap.daemon.service.hosts={hosts}")
+            sql(f"SET {STAGED[1]}")
+            for back in ("SET hive.llap.daemon.service.hosts=@idle", "RESET hive.llap.daemon.service.hosts"):
+                sql("SET hive.llap.daemon.service.hosts=@etl")
+                assert sum_on_daemons(sql) == 6
+                sql(back)
+                with pytest.raises(hive.OperationalError, match="No daemon"):
+                    sum_on_daemons(sql)
+
+            sql("SET hive.llap.execution.mode=none")
+            with pytest.raises(hive.OperationalError, match="short-lived executor"):
+                sum_on_daemons(sql)
+            sql("SET hive.llap.daemon.service.hosts=@etl")
+            daemon.kill()
+            assert sum_on_daemons(sql) == 6
+            assert executor.process.poll() is None
+
+
 @pytest.mark.parametrize("client", [[BINARY, "sql"], [PEER, "beeline"]], ids=["llap", "beeline"])
 def test_clients_find_a_server(zookeeper, start_daemon, tmp_path, client):
     require("mvn")
@@ -141,6 +187,19 @@ def test_status_has_the_exit_codes_of_llapstatus(zookeeper, tmp_path):
         closed.bind(("127.0.0.1", 0))
         quorum = f"hive.zookeeper.quorum=127.0.0.1:{closed.getsockname()[1]}"
         assert zookeeper.status("-n", "a", "--hiveconf", quorum).returncode == 40
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [("echo Connection refused", 20), ("echo '{ broken'", 31), (None, 30), ("echo Service a not found", 0)],
+)
+def test_status_tells_how_yarns_client_failed(zookeeper, tmp_path, monkeypatch, answer, code):
+    for name in ("yarn", "hdfs"):
+        (tmp_path / "bin").mkdir(exist_ok=True)
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{answer}\n")
+        (tmp_path / "bin" / name).chmod(0o755 if answer else 0o644)
+    monkeypatch.setenv("HADOOP_HOME", str(tmp_path))
+    assert zookeeper.status("-n", "a", "-f", "0").returncode == code
 
 
 def test_one_command_starts_three_daemons(start_daemon):

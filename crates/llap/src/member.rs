@@ -16,6 +16,7 @@ use crate::discovery::{self, HOSTS};
 
 const PORT: &str = "hive.llap.daemon.rpc.port";
 const BIND_HOST: &str = "llap.cluster.bind.host";
+pub const EXECUTOR: &str = "llap.cluster.executor";
 const SECRET_FILE: &str = "llap.cluster.secret.file";
 /// What `llap.cluster.timeout=0` stands for.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
@@ -36,14 +37,14 @@ pub fn coordinate(engine: &Engine, name: &str) -> Result<()> {
         Some(service) => service.watch()?,
         None => llap_registry::listed_hosts(&required(engine, HOSTS)?, port(engine)?)?,
     };
+    engine.coordinate(reach(members, engine.shuffle_directory(), trust(engine, name)?)?);
+    crate::services::offer(engine, name)
+}
+
+pub fn reach(members: llap_registry::Listing, directory: PathBuf, trust: Trust) -> Result<Arc<Coordinator>> {
     let address = |it: llap_registry::Member| Address { slot: it.slot, host: it.host, port: it.port };
     let discovery = Arc::new(move || members().into_iter().map(address).collect::<Vec<_>>());
-    engine.coordinate(Arc::new(Coordinator::start(
-        discovery,
-        engine.shuffle_directory(),
-        trust(engine, name)?,
-    )?));
-    Ok(())
+    Ok(Arc::new(Coordinator::start(discovery, directory, trust)?))
 }
 
 /// Runs tasks until SIGINT. SIGTERM first lets the queries end that the daemon has a part in.
@@ -86,16 +87,24 @@ fn register(engine: &Engine, name: &str, address: SocketAddr, slot_file: PathBuf
     if !llap_registry::is_host(&host) {
         return Err(format!("'{host}' is no host name: set llap.cluster.advertised.host").into());
     }
-    let record = Record::new(host, address.port(), std::env::var("CONTAINER_ID").ok());
+    let mut record = Record::new(host, address.port(), std::env::var("CONTAINER_ID").ok());
+    record.instance = engine.cluster_setting("llap.cluster.instance");
+    let is_executor = engine.cluster_setting(EXECUTOR).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let service = if is_executor { service.executors() } else { service };
     let properties = [(HOSTS.to_owned(), format!("@{name}"))].into();
     Ok(Some(service.register(record, &properties, slot_file)?))
 }
 
 fn trust(engine: &Engine, name: &str) -> Result<Trust> {
+    trust_with(engine, name, None)
+}
+
+/// `secret_file` takes the place of the one in the settings.
+pub fn trust_with(engine: &Engine, name: &str, secret_file: Option<&str>) -> Result<Trust> {
     let file = |key| engine.cluster_setting(key).map(PathBuf::from);
     Ok(Trust::load(&TrustOptions {
         cluster_name: name.to_owned(),
-        secret_file: required(engine, SECRET_FILE)?.into(),
+        secret_file: secret_file.map_or_else(|| required(engine, SECRET_FILE), |it| Ok(it.into()))?.into(),
         authority_file: file("llap.cluster.tls.ca.file"),
         identity_files: match (file("llap.cluster.tls.certificate.file"), file("llap.cluster.tls.key.file")) {
             (Some(_), None) | (None, Some(_)) => {
@@ -112,5 +121,5 @@ fn port(engine: &Engine) -> Result<u16> {
 }
 
 fn required(engine: &Engine, key: &str) -> Result<String> {
-    Ok(engine.cluster_setting(key).ok_or_else(|| format!("A member of a cluster needs the setting {key}"))?)
+    Ok(engine.cluster_setting(key).ok_or_else(|| format!("A member of a cluster needs --hiveconf {key}=VALUE"))?)
 }

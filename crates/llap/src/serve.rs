@@ -31,6 +31,9 @@ pub struct Arguments {
     /// A setting of the daemon, or a default for its sessions
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     hiveconf: Vec<(String, String)>,
+    /// Jars, or directories of them, with commas, for all sessions' functions and formats
+    #[arg(long, value_name = "PATHS")]
+    auxjars: Option<String>,
     /// Be a member of a cluster
     #[arg(long, requires = "name")]
     role: Option<Role>,
@@ -48,6 +51,8 @@ enum Role {
     Coordinator,
     /// Caches its share of the tables, and runs tasks on it
     Daemon,
+    /// Has no cache, and runs the tasks that are kept off the daemons
+    Executor,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -59,9 +64,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
             .hiveconf
             .into_iter()
             .chain(arguments.read_only.then(crate::read_only_setting))
+            .chain(arguments.auxjars.map(|jars| ("hive.aux.jars.path".to_owned(), jars)))
             .collect(),
     };
-    if let (Some(Role::Daemon), Some(name)) = (arguments.role, &arguments.name) {
+    if let Some(Role::Executor) = arguments.role {
+        options.settings.extend(crate::short_lived::executor_settings());
+    }
+    if let (Some(Role::Daemon | Role::Executor), Some(name)) = (arguments.role, &arguments.name) {
         return crate::member::serve_tasks(options, name);
     }
     let local =
@@ -93,10 +102,11 @@ pub fn announce(daemon: &Daemon, web_port: Option<u16>) -> Result<()> {
     let web_port = web_port.map_or_else(|| serve(DEFAULT_WEB_PORT).or_else(|_| serve(0)), serve)?;
     let scheme = if gate.tls().is_some() { "https" } else { "http" };
     println!("JDBC URL: {}\nWeb:      {scheme}://{}:{web_port}/status", daemon.jdbc_url(), gate.name());
+    daemon.second_jdbc_url().inspect(|url| println!("HTTP URL: {url}"));
     Ok(())
 }
 
-fn parse_size(text: &str) -> Result<usize> {
+pub fn parse_size(text: &str) -> Result<usize> {
     Ok(llap_session::parse_bytes(text)
         .filter(|bytes| *bytes > 0)
         .ok_or("expected a size such as 512m or 8g")?)

@@ -26,9 +26,7 @@ const NICENESS: i32 = 10;
 const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 /// They override what the coordinator was started with.
-const SETTINGS: [&str; 9] = [
-    "hive.llap.io.memory.size=0",
-    "hive.llap.io.allocator.mmap=false",
+const SETTINGS: [&str; 7] = [
     "hive.llap.daemon.rpc.port=0",
     "hive.llap.daemon.service.hosts=",
     "hive.zookeeper.quorum=",
@@ -37,6 +35,16 @@ const SETTINGS: [&str; 9] = [
     "llap.cluster.tls.certificate.file=",
     "llap.cluster.tls.key.file=",
 ];
+
+/// What makes a daemon an executor, here or in a service's containers.
+pub fn executor_settings() -> [(String, String); 3] {
+    [
+        ("hive.llap.io.memory.size", "0"),
+        ("hive.llap.io.allocator.mmap", "false"),
+        (crate::member::EXECUTOR, "true"),
+    ]
+    .map(|(key, value)| (key.to_owned(), value.to_owned()))
+}
 
 pub struct ShortLived {
     coordinator: EngineOptions,
@@ -81,7 +89,7 @@ impl ShortLived {
         let secret = format!("llap.cluster.secret.file={}", secret_file.display());
         // The path of the binary may hold another release by now.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("llap").args(["serve", "--role", "daemon", "--name", NAME, "--web-port", "0"]);
+        command.arg0("llap").args(["serve", "--role", "executor", "--name", NAME, "--web-port", "0"]);
         command.args(["--memory", &self.memory]).arg("--data-dir").arg(data_dir);
         for setting in inherited.chain(SETTINGS.map(String::from)).chain([secret]) {
             command.arg("--hiveconf").arg(setting);

@@ -4,22 +4,22 @@
 //! an expired session and an emptied server all take the path of a first start.
 
 use std::pin::pin;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::future::select;
 use llap_core::{Error, Result};
-use zookeeper_client::{Acls, Client, CreateMode, CreateOptions};
+use llap_kerberos::Login;
+use zookeeper_client::Client;
+
+use crate::relay::Relay;
+use crate::rights::Rights;
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// How long a process that ends waits to take its nodes along. After that they expire.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
-
-pub(crate) const PERSISTENT: CreateOptions = CreateMode::Persistent.with_acls(Acls::anyone_all());
-pub(crate) const EPHEMERAL: CreateOptions = CreateMode::Ephemeral.with_acls(Acls::anyone_all());
-pub(crate) const SEQUENTIAL: CreateOptions = CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -27,6 +27,8 @@ pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + S
 pub struct Ensemble {
     quorum: String,
     session_timeout: Duration,
+    /// With Kerberos, one for each server.
+    relays: Arc<[Relay]>,
 }
 
 pub(crate) trait Chore: Send + 'static {
@@ -45,16 +47,33 @@ impl Ensemble {
         let (list, root) = quorum.split_at(quorum.find('/').unwrap_or(quorum.len()));
         let servers = crate::hosts::addresses(list, default_port, "the ZooKeeper quorum")?;
         let servers: Vec<_> = servers.iter().map(|(host, port)| format!("{host}:{port}")).collect();
-        Ok(Self { quorum: servers.join(",") + root, session_timeout })
+        Ok(Self { quorum: servers.join(",") + root, session_timeout, relays: Arc::default() })
     }
 
-    /// Runs `read` in a session of its own.
-    pub(crate) fn once<T>(&self, read: impl AsyncFnOnce(&Client) -> Outcome<T>) -> Result<T> {
-        let outcome = runtime()?.block_on(async {
-            let client = self.connect().await?;
+    /// Has sessions log in to the servers, whose `principal` may hold `_HOST`.
+    pub fn with_kerberos(self, login: &Login, principal: &str) -> Result<Self> {
+        let relay = |address| Relay::start(address, principal, login, self.session_timeout);
+        let relays = self.servers_and_root().0.split(',').map(relay).collect::<Result<_, _>>();
+        Ok(Self { relays: relays.map_err(|cause| self.error(&cause))?, ..self })
+    }
+
+    pub(crate) fn rights(&self) -> Rights {
+        if self.relays.is_empty() { Rights::Anybody } else { Rights::Maker }
+    }
+
+    /// Runs `read` in a session of its own. It logs in only if it must, so that a reader needs no keytab.
+    pub(crate) fn once<T>(&self, read: impl AsyncFn(&Client) -> Outcome<T>) -> Result<T> {
+        let read_through = async |ensemble: &Self| {
+            let client = ensemble.connect().await?;
             let outcome = read(&client).await;
             close(client).await;
             outcome
+        };
+        let outcome = runtime()?.block_on(async {
+            match read_through(&Self { relays: Arc::default(), ..self.clone() }).await {
+                Err(_) if !self.relays.is_empty() => read_through(self).await,
+                outcome => outcome,
+            }
         });
         outcome.map_err(|cause| self.error(&cause))
     }
@@ -104,10 +123,20 @@ impl Ensemble {
 
     async fn connect(&self) -> Outcome<Client> {
         let connector = Client::connector().with_session_timeout(self.session_timeout).with_fail_eagerly();
-        connector.connect(&self.quorum).await.map_err(|cause| match cause {
-            zookeeper_client::Error::NoHosts => "no server answers".into(),
-            cause => cause.into(),
+        let relayed: Vec<_> = self.relays.iter().map(|relay| relay.address.to_string()).collect();
+        let (servers, root) = self.servers_and_root();
+        let servers = if relayed.is_empty() { servers } else { &relayed.join(",") };
+        connector.connect(&format!("{servers}{root}")).await.map_err(|cause| {
+            match (self.relays.iter().find_map(Relay::take_failure), cause) {
+                (Some(failure), _) => failure.into(),
+                (None, zookeeper_client::Error::NoHosts) => "no server answers".into(),
+                (None, cause) => cause.into(),
+            }
         })
+    }
+
+    fn servers_and_root(&self) -> (&str, &str) {
+        self.quorum.split_at(self.quorum.find('/').unwrap_or(self.quorum.len()))
     }
 
     fn error(&self, cause: &dyn std::fmt::Display) -> Error {

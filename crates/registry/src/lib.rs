@@ -5,6 +5,8 @@
 mod ensemble;
 mod hosts;
 mod record;
+mod relay;
+mod rights;
 mod servers;
 mod service;
 

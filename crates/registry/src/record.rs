@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 const ID: &str = "registry.unique.id";
 const CONTAINER: &str = "hive.llap.daemon.container.id";
+const INSTANCE: &str = "llap.cluster.instance";
 const VERSION: &str = "llap.version";
 /// Hive has a port for each. We have one for all.
 const INTERFACES: [&str; 3] = ["llap", "llapmng", "shuffle"];
@@ -18,6 +19,8 @@ pub struct Record {
     pub port: u16,
     /// On YARN.
     pub container: Option<String>,
+    /// Shared with the daemons that it replaces, and with no other.
+    pub instance: Option<String>,
     /// A daemon of Hive's has none.
     pub version: Option<String>,
 }
@@ -25,14 +28,14 @@ pub struct Record {
 impl Record {
     pub fn new(host: String, port: u16, container: Option<String>) -> Self {
         let version = Some(env!("CARGO_PKG_VERSION").to_owned());
-        Self { id: uuid::Uuid::new_v4().to_string(), host, port, container, version }
+        Self { id: uuid::Uuid::new_v4().to_string(), host, port, container, instance: None, version }
     }
 
     pub(crate) fn encode(&self, properties: &BTreeMap<String, String>) -> Vec<u8> {
         let addresses = json!([{"host": self.host, "port": self.port.to_string()}]);
         let endpoint = |api| json!({"api": api, "addressType": "host/port", "protocolType": "tcp", "addresses": addresses});
         let mut record = json!({"type": "JSONServiceRecord", "external": [], "internal": INTERFACES.map(endpoint), ID: self.id});
-        let own = [(CONTAINER, &self.container), (VERSION, &self.version)];
+        let own = [(CONTAINER, &self.container), (INSTANCE, &self.instance), (VERSION, &self.version)];
         let own = own.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
         for (key, value) in properties.iter().map(|(key, value)| (key.as_str(), value)).chain(own) {
             record[key] = json!(value);
@@ -51,6 +54,7 @@ impl Record {
             host: text(&address["host"]).filter(|host| crate::is_host(host))?,
             port: address["port"].as_str()?.parse().ok()?,
             container: text(&record[CONTAINER]),
+            instance: text(&record[INSTANCE]),
             version: text(&record[VERSION]),
         })
     }

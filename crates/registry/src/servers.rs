@@ -1,9 +1,10 @@
 //! The servers among which JDBC's `serviceDiscoveryMode=zooKeeper` chooses: each child of a namespace.
 
 use llap_core::Result;
-use zookeeper_client::Client;
+use zookeeper_client::{Client, CreateMode};
 
-use crate::ensemble::{Chore, Outcome, PERSISTENT, SEQUENTIAL, holds, read_nodes};
+use crate::ensemble::{Chore, Outcome, holds, read_nodes};
+use crate::rights::Rights;
 use crate::{Ensemble, Keeper, path_segment};
 
 const OUR_VERSION: &str = ";version=llap-";
@@ -13,6 +14,8 @@ const HTTP_PORT: &str = "hive.server2.thrift.http.port";
 const HTTP_PATH: &str = "hive.server2.thrift.http.path";
 const TRANSPORT: &str = "hive.server2.transport.mode";
 const AUTHENTICATION: &str = "hive.server2.authentication";
+const PRINCIPAL: &str = "hive.server2.authentication.kerberos.principal";
+const PROTECTION: &str = "hive.server2.thrift.sasl.qop";
 const TLS: &str = "hive.server2.use.SSL";
 
 pub struct Namespace {
@@ -28,6 +31,10 @@ pub struct Endpoint {
     /// If it speaks HTTP.
     pub http_path: Option<String>,
     pub authentication: String,
+    /// If it takes Kerberos.
+    pub principal: Option<String>,
+    /// SASL's quality of protection.
+    pub protection: Option<String>,
     pub uses_tls: bool,
 }
 
@@ -43,6 +50,7 @@ impl Namespace {
         self.ensemble.keep(Registration {
             directory: self.directory.clone(),
             prefix: format!("{}/serverUri={host}:{port}{OUR_VERSION}{version};sequence=", self.directory),
+            rights: self.ensemble.rights(),
             data: endpoint.encode()?,
             paths: Vec::new(),
         })
@@ -66,7 +74,16 @@ impl Endpoint {
             Some(path) => format!("{TRANSPORT}=http;{HTTP_PORT}={port};{HTTP_PATH}={path}"),
             None => format!("{TRANSPORT}=binary;{PORT}={port}"),
         };
-        Ok(format!("{BIND_HOST}={host};{transport};{AUTHENTICATION}={authentication};{TLS}={uses_tls}"))
+        let mut text =
+            format!("{BIND_HOST}={host};{transport};{AUTHENTICATION}={authentication};{TLS}={uses_tls}");
+        for (key, value) in [(PRINCIPAL, &self.principal), (PROTECTION, &self.protection)] {
+            match value {
+                Some(value) if value.contains([';', '=']) => return Err(crate::invalid(value, key)),
+                Some(value) => text += &format!(";{key}={value}"),
+                None => {}
+            }
+        }
+        Ok(text)
     }
 
     /// An older Hive writes only `host:port`.
@@ -84,6 +101,8 @@ impl Endpoint {
             port: port.parse().ok()?,
             http_path: is_http.then(|| value(HTTP_PATH).unwrap_or("cliservice").to_owned()),
             authentication: value(AUTHENTICATION).unwrap_or("NONE").to_owned(),
+            principal: value(PRINCIPAL).map(str::to_owned),
+            protection: value(PROTECTION).map(str::to_owned),
             uses_tls: is(TLS, "true"),
         })
     }
@@ -91,6 +110,7 @@ impl Endpoint {
 
 struct Registration {
     directory: String,
+    rights: Rights,
     prefix: String,
     data: String,
     paths: Vec<String>,
@@ -102,15 +122,17 @@ impl Chore for Registration {
             return Ok(());
         }
         let directory = &self.directory;
-        client.mkdir(directory, &PERSISTENT).await?;
         // A trial with Hive's own site files must not take a share of Hive's clients.
-        if client.list_children(directory).await?.iter().any(|name| !name.contains(OUR_VERSION)) {
+        if read_nodes(client, directory).await?.iter().flatten().any(|node| !node.name.contains(OUR_VERSION))
+        {
             Err(format!(
                 "{directory} lists servers of Hive's. Set another hive.server2.zookeeper.namespace, or \
                  hive.server2.support.dynamic.service.discovery=false"
             ))?;
         }
-        let (_, sequence) = client.create(&self.prefix, self.data.as_bytes(), &SEQUENTIAL).await?;
+        self.rights.make_directory(client, directory).await?;
+        let options = self.rights.options(CreateMode::EphemeralSequential);
+        let (_, sequence) = client.create(&self.prefix, self.data.as_bytes(), &options).await?;
         self.paths = vec![format!("{}{sequence}", self.prefix)];
         Ok(())
     }
@@ -127,14 +149,17 @@ mod tests {
             (&*old.host, old.port, old.http_path, old.uses_tls),
             ("hs2.example.com", 10000, None, false)
         );
-        let text = "hive.server2.authentication=LDAP;hive.server2.transport.mode=http;\
+        let text = "hive.server2.authentication=KERBEROS;hive.server2.transport.mode=http;\
             hive.server2.thrift.http.path=hs2;hive.server2.thrift.http.port=10001;\
-            hive.server2.thrift.bind.host=b;hive.server2.use.SSL=true";
+            hive.server2.thrift.bind.host=b;hive.server2.use.SSL=true;\
+            hive.server2.authentication.kerberos.principal=hive/_HOST@A.COM";
         let expected = Endpoint {
             host: "b".into(),
             port: 10001,
             http_path: Some("hs2".into()),
-            authentication: "LDAP".into(),
+            authentication: "KERBEROS".into(),
+            principal: Some("hive/_HOST@A.COM".into()),
+            protection: None,
             uses_tls: true,
         };
         assert_eq!(Endpoint::decode(text.as_bytes()).as_ref(), Some(&expected));

@@ -2,6 +2,7 @@
 //!
 //! Under `/NAMESPACE/user-USER/NAME/workers`, each daemon has a `slot-N` that holds its id, and a
 //! `worker-N` that holds its [`Record`]. Both are made in one transaction, and end with its session.
+//! The service's executors, which have no cache, are listed in the same way under `executors`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,9 +12,10 @@ use std::time::{Duration, Instant};
 
 use llap_core::Result;
 use parking_lot::Mutex;
-use zookeeper_client::{Client, MultiWriteError, MultiWriteResult};
+use zookeeper_client::{Client, CreateMode, MultiWriteError, MultiWriteResult};
 
-use crate::ensemble::{Chore, EPHEMERAL, Node, Outcome, PERSISTENT, SEQUENTIAL, holds, read_nodes};
+use crate::ensemble::{Chore, Node, Outcome, holds, read_nodes};
+use crate::rights::Rights;
 use crate::{Ensemble, Keeper, Listing, Member, Record, path_segment};
 
 const SLOT: &str = "slot-";
@@ -32,6 +34,12 @@ impl Service {
         Ok(Self { ensemble, directory: format!("/{namespace}/user-{user}/{name}/workers") })
     }
 
+    /// Its members without a cache.
+    pub fn executors(&self) -> Self {
+        let (service, _) = self.directory.rsplit_once('/').unwrap_or_default();
+        Self { ensemble: self.ensemble.clone(), directory: format!("{service}/executors") }
+    }
+
     /// Lists a daemon for as long as the keeper lives. `memory_file` is for this process alone, and gives
     /// the next one the same slot, even while ZooKeeper takes this one for alive.
     pub fn register(
@@ -44,9 +52,11 @@ impl Service {
         let (slot, earlier_id) = memory.trim_end().split_once(' ').unwrap_or_default();
         self.ensemble.keep(Registration {
             directory: self.directory.clone(),
+            rights: self.ensemble.rights(),
             data: record.encode(properties),
             id: record.id,
             earlier_id: earlier_id.to_owned(),
+            instance: record.instance,
             slot: slot.parse().ok(),
             memory_file,
             paths: Vec::new(),
@@ -79,10 +89,13 @@ impl Service {
 
 struct Registration {
     directory: String,
+    rights: Rights,
     id: String,
     data: Vec<u8>,
     /// Of the process that had the data directory before.
     earlier_id: String,
+    /// Counts for the first claim alone, or two live daemons of one name would oust each other for ever.
+    instance: Option<String>,
     slot: Option<u32>,
     memory_file: PathBuf,
     paths: Vec<String>,
@@ -93,7 +106,10 @@ impl Chore for Registration {
         if holds(client, &self.paths).await? {
             return Ok(());
         }
-        client.mkdir(&self.directory, &PERSISTENT).await?;
+        // Other users' services share the namespace.
+        let namespace = &self.directory[..1 + self.directory[1..].find('/').unwrap_or_default()];
+        Rights::Anybody.make_if_missing(client, namespace).await?;
+        self.rights.make_directory(client, &self.directory).await?;
         while !self.claim(client).await? {}
         Ok(())
     }
@@ -108,6 +124,10 @@ impl Registration {
         if nodes.iter().filter_map(record_of).any(|record| record.version.is_none()) {
             Err(format!("{directory} lists daemons of Hive's. Give this cluster another name"))?;
         }
+        let is_replaced = |record: &Record| self.instance.is_some() && record.instance == self.instance;
+        if let Some((slot, replaced)) = by_slot(&nodes).into_iter().find(|(_, record)| is_replaced(record)) {
+            (self.slot, self.earlier_id) = (Some(slot), replaced.id);
+        }
         let is_own = |node: &&Node| {
             let id = record_of(node).map_or_else(|| node.data.clone(), |record| record.id.into_bytes());
             !id.is_empty() && (id == self.id.as_bytes() || id == self.earlier_id.as_bytes())
@@ -116,12 +136,14 @@ impl Registration {
         let taken: Vec<_> = others.into_iter().filter_map(slot_of).collect();
         let slot = self.slot.into_iter().chain(0..).find(|slot| !taken.contains(slot)).unwrap_or_default();
 
+        let [ephemeral, sequential] =
+            [CreateMode::Ephemeral, CreateMode::EphemeralSequential].map(|mode| self.rights.options(mode));
         let mut writer = client.new_multi_writer();
         for node in own {
             writer.add_delete(&format!("{directory}/{}", node.name), None)?;
         }
-        writer.add_create(&format!("{directory}/{SLOT}{slot:010}"), self.id.as_bytes(), &EPHEMERAL)?;
-        writer.add_create(&format!("{directory}/{WORKER}"), &self.data, &SEQUENTIAL)?;
+        writer.add_create(&format!("{directory}/{SLOT}{slot:010}"), self.id.as_bytes(), &ephemeral)?;
+        writer.add_create(&format!("{directory}/{WORKER}"), &self.data, &sequential)?;
         let results = match writer.commit().await {
             Err(MultiWriteError::OperationFailed { source: NodeExists | NoNode, .. }) => return Ok(false),
             results => results?,
@@ -130,7 +152,8 @@ impl Registration {
             MultiWriteResult::Create { path, .. } => Some(path),
             _ => None,
         });
-        (self.paths, self.slot) = (created.collect(), Some(slot));
+        (self.paths, self.slot, self.instance) = (created.collect(), Some(slot), None);
+        self.earlier_id.clear();
         log::info!("This daemon has slot {slot} in {directory}");
         if let Err(cause) = fs::write(&self.memory_file, format!("{slot} {}\n", self.id)) {
             log::warn!("Cannot write {}: {cause}", self.memory_file.display());

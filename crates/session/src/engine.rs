@@ -49,11 +49,15 @@ pub struct Engine {
     pub(crate) storage: Arc<Storage>,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) workload: Workload,
+    pub(crate) history: crate::history::History,
+    pub(crate) worker: std::sync::OnceLock<Arc<llap_stages::Worker>>,
     pub(crate) query_memory: Arc<MemoryPool>,
     pub(crate) objects: Arc<ObjectCache>,
     pub(crate) reuse: Reuse,
+    pub(crate) services: std::sync::OnceLock<crate::Services>,
     pub(crate) short_lived: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
     pub(crate) cluster: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
+    pub(crate) digests: crate::code::Digests,
     memory_limit_bytes: usize,
     catalog: Arc<dyn Catalog>,
     writer: Mutex<()>,
@@ -78,6 +82,7 @@ impl Engine {
         let memory_limit_bytes = memory::limit_bytes(options.memory_bytes)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
 
+        crate::kerberos::log_in_to_hadoop(&settings)?;
         let access = Access::open(&settings, directory.root())?;
         let catalog = open_catalog(&directory, &settings)?;
         let disk_cache = memory::disk_cache(memory_limit_bytes, &settings, directory.root());
@@ -101,9 +106,14 @@ impl Engine {
         }
         remove_leftovers(&directory.temporary());
         let scheduler = Scheduler::new(settings.number(keys::EXECUTORS).unwrap_or(cores));
+        crate::code::configure(&settings, scheduler.threads(), directory.scratch());
         let settings = Arc::new(settings);
+        let workload = Workload::open(scheduler.clone(), &settings, &*catalog)?;
+        let history_size = settings.number(keys::HISTORY_SIZE).unwrap_or(0);
         Ok(Arc::new(Self {
-            workload: Workload::open(scheduler.clone(), &settings, &*catalog)?,
+            history: crate::history::History::new(directory.root(), history_size, workload.manager.clone()),
+            worker: std::sync::OnceLock::new(),
+            workload,
             scheduler,
             query_memory: memory::pool(
                 (memory_limit_bytes, disk_cache_bytes),
@@ -121,10 +131,13 @@ impl Engine {
             access,
             catalog,
             cluster: std::sync::OnceLock::new(),
+            services: std::sync::OnceLock::new(),
             short_lived: std::sync::OnceLock::new(),
+            digests: crate::code::Digests::default(),
             writer: Mutex::default(),
             directory,
         }))
+        .inspect(|engine| drop(engine.worker().meter.memory_limit_bytes.set(memory_limit_bytes as u64)))
         .inspect(|engine| engine.simulate_cluster())
     }
 
@@ -173,6 +186,11 @@ impl Engine {
         self.storage.disk_cache_counters()
     }
 
+    /// Writes the history, before the process ends.
+    pub fn flush_history(&self) {
+        self.history.flush();
+    }
+
     /// Lets the tier on disk finish its writes, before the process ends.
     pub fn flush_cache(&self) {
         self.storage.flush();
@@ -188,7 +206,7 @@ impl Engine {
     ///
     /// Every commit changes the catalog, and storage takes no snapshot between that and its last move.
     pub(crate) fn read<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
-        self.catalog.take_vanished().into_iter().for_each(|table_id| self.storage.forget(table_id));
+        self.catalog.take_vanished().into_iter().for_each(|table_id| self.forget_table(table_id));
         for _ in 0..ATTEMPTS_WITHOUT_LOCK {
             let generation = self.catalog.generation();
             let result = read();
@@ -225,7 +243,9 @@ impl Engine {
             changes.into_iter().partition(|change| change.table_id().is_some_and(is_temporary));
         self.access.follow(&*self.catalog, lasting, &departures, |changes| files.run(changes))?;
         catalog.apply_temporary(&temporary)?;
-        dropped.into_iter().for_each(|table_id| self.storage.forget(table_id));
+        let departed = departures.iter().filter(|(old, new)| new.as_ref() != Some(old));
+        departed.for_each(|(name, _)| self.tell_daemons_of_departure(name));
+        dropped.into_iter().for_each(|table_id| self.forget_table(table_id));
         if may_end_name {
             forget_missing(&self.storage, &*self.catalog);
         }

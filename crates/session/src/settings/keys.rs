@@ -17,8 +17,52 @@ settings! {
         "How long the metastore may take to reply.";
     METASTORE_CONNECT_TIMEOUT: Daemon, "hive.metastore.client.connection.timeout", "10s", Kind::Duration,
         "How long each of its addresses may take to accept a connection and answer a greeting.";
-    AUTHENTICATION: Daemon, "hive.server2.authentication", "NONE", Kind::OneOf(&["NONE", "NOSASL", "PASSWORD", "LDAP"]),
-        "How clients [authenticate](authentication.md): `NONE`, `PASSWORD` or `LDAP`.";
+    METASTORE_SASL: Daemon, "hive.metastore.sasl.enabled", "false", Kind::Flag,
+        "Whether the metastore is reached [with Kerberos](authentication.md#the-metastore-hdfs-and-zookeeper).";
+    METASTORE_PRINCIPAL: Daemon, "hive.metastore.kerberos.principal", "", Kind::Text,
+        "Its principal. `_HOST` stands for the host in its URI.";
+    HADOOP_AUTHENTICATION: Daemon, "hadoop.security.authentication", "simple", Kind::OneOf(&["simple", "kerberos"]),
+        "Under `kerberos`, HDFS and ZooKeeper are reached with Kerberos.";
+    RPC_PROTECTION: Daemon, "hadoop.rpc.protection", "authentication", Kind::Text,
+        "The protections that a metastore may offer, with commas: `authentication`, `integrity` or `privacy`.";
+    AUTHENTICATION: Daemon, "hive.server2.authentication", "NONE", Kind::OneOf(&["NONE", "NOSASL", "PASSWORD", "LDAP", "KERBEROS", "KERBEROS,LDAP", "LDAP,KERBEROS", "KERBEROS,PASSWORD", "PASSWORD,KERBEROS"]),
+        "How clients [authenticate](authentication.md): `NONE`, `PASSWORD`, `LDAP` or `KERBEROS`, or `KERBEROS` with one of those two after a comma.";
+    PRINCIPAL: Daemon, "hive.server2.authentication.kerberos.principal", "", Kind::Text,
+        "The [principal](authentication.md#kerberos) of this process, for clients and towards other services.";
+    KEYTAB: Daemon, "hive.server2.authentication.kerberos.keytab", "", Kind::Text,
+        "The file of its keys.";
+    SPNEGO_PRINCIPAL: Daemon, "hive.server2.authentication.spnego.principal", "", Kind::Text,
+        "A further principal that HTTP clients may address, such as `HTTP/_HOST@EXAMPLE.COM`.";
+    SPNEGO_KEYTAB: Daemon, "hive.server2.authentication.spnego.keytab", "", Kind::Text,
+        "The file of its keys.";
+    WEB_PRINCIPAL: Daemon, "hive.server2.webui.spnego.principal", "", Kind::Text,
+        "Another, under the name that Hive has for its web pages.";
+    WEB_KEYTAB: Daemon, "hive.server2.webui.spnego.keytab", "", Kind::Text,
+        "The file of its keys.";
+    DAEMON_PRINCIPAL: Daemon, "hive.llap.daemon.service.principal", "", Kind::Text,
+        "The principal of a cluster's daemon. By default, HiveServer2's.";
+    DAEMON_KEYTAB: Daemon, "hive.llap.daemon.keytab.file", "", Kind::Text,
+        "The file of its keys.";
+    SASL_PROTECTION: Daemon, "hive.server2.thrift.sasl.qop", "auth", Kind::OneOf(&["auth", "auth-int", "auth-conf"]),
+        "Whether a Kerberos client's binary connection is only authenticated, also signed, or also encrypted.";
+    NAME_RULES: Daemon, "hadoop.security.auth_to_local", "DEFAULT", Kind::Text,
+        "Hadoop's rules for the user that a principal stands for.";
+    TRANSPORT: Daemon, "hive.server2.transport.mode", "binary", Kind::OneOf(&["binary", "http", "all"]),
+        "Whether clients speak binary Thrift, [Thrift over HTTP](authentication.md#http), or either.";
+    HTTP_PORT: Daemon, "hive.server2.thrift.http.port", "10001", Kind::Count,
+        "The port for HTTP. 0 picks a free one.";
+    HTTP_PATH: Daemon, "hive.server2.thrift.http.path", "cliservice", Kind::Text,
+        "The path that its requests go to.";
+    COOKIES: Daemon, "hive.server2.thrift.http.cookie.auth.enabled", "true", Kind::Flag,
+        "Whether a login over HTTP earns a cookie that stands for it.";
+    COOKIE_LIFETIME: Daemon, "hive.server2.thrift.http.cookie.max.age", "86400s", Kind::Duration,
+        "How long the cookie holds.";
+    COOKIE_DOMAIN: Daemon, "hive.server2.thrift.http.cookie.domain", "", Kind::Text,
+        "Its `Domain`.";
+    COOKIE_PATH: Daemon, "hive.server2.thrift.http.cookie.path", "/", Kind::Text,
+        "Its `Path`.";
+    COOKIE_HTTP_ONLY: Daemon, "hive.server2.thrift.http.cookie.is.httponly", "true", Kind::Flag,
+        "Whether it is `HttpOnly`.";
     CLIENT_BIND_HOST: Daemon, "hive.server2.thrift.bind.host", "", Kind::Text,
         "The address of the ports for clients. By default, loopback; any other needs authentication.";
     PASSWORD_FILE: Daemon, "llap.password.file", "", Kind::Text,
@@ -29,6 +73,8 @@ settings! {
         "Their certificate chain, in PEM.";
     TLS_KEY: Daemon, "llap.tls.key.file", "", Kind::Text,
         "Its private key, in PEM.";
+    HISTORY_SIZE: Daemon, "llap.history.size", "1000", Kind::Count,
+        "How many ended statements the [history](monitoring.md#history) keeps. 0 keeps none.";
     WEB_HOSTS: Daemon, "llap.web.hosts", "", Kind::Text,
         "Further names, with commas, by which the web port may be called.";
     ALLOW_PROXIES: Daemon, "hive.server2.allow.user.substitution", "true", Kind::Flag,
@@ -47,6 +93,22 @@ settings! {
         "An [export of Apache Ranger's policies](security.md#ranger), which is read again when it changes.";
     AUDIT_LOG: Daemon, "llap.audit.log", "", Kind::Text,
         "The file of the [audit log](security.md#audit-log). Under authorization it is `audit.jsonl` in the data directory by default.";
+    AUXILIARY_JARS: Daemon, "hive.aux.jars.path", "", Kind::Text,
+        "Jars, or directories of them, with commas, that all sessions' [functions and formats](user-functions.md) can use.";
+    PUBLIC_FUNCTIONS: Daemon, "llap.functions.public", "", Kind::Text,
+        "The permanent functions that every user may call: `db.name`, `db.*` or `*`, with commas.";
+    JAVA_DIRECTORY: Daemon, "llap.java.directory", "", Kind::Text,
+        "What `llap setup-java` has filled. By default, `~/.local/share/llap/java`.";
+    PYTHON: Daemon, "llap.python.executable", "python3", Kind::Text,
+        "The interpreter of Python functions. It needs pyarrow.";
+    WORKER_USER: Daemon, "llap.worker.user", "", Kind::Text,
+        "The operating-system user that users' code runs as. By default, the daemon's.";
+    WORKER_MEMORY: Daemon, "llap.worker.memory", "2g", Kind::Bytes,
+        "The most that each process of users' code takes, beside the daemon's own limit. For Java it is the heap.";
+    WORKER_TIMEOUT: Daemon, "llap.worker.timeout", "300s", Kind::Duration,
+        "How long such a process may take over a batch, or a script neither read nor write. 0 is for ever.";
+    WORKER_IDLE_TIMEOUT: Daemon, "llap.worker.idle.timeout", "600s", Kind::Duration,
+        "How long an idle Java or Python worker is kept. 0 is for ever.";
     CACHE_SIZE: Daemon, "hive.llap.io.memory.size", "", Kind::Bytes,
         "The most that the cache holds, such as `4g`. By default, all the memory that queries leave free.";
     DISK_CACHE: Daemon, "hive.llap.io.allocator.mmap", "false", Kind::Flag,
@@ -115,7 +177,13 @@ settings! {
         "How often such a request is repeated after a failure of the network or the server.";
 
     SERVICE_HOSTS: Daemon, "hive.llap.daemon.service.hosts", "", Kind::Text,
-        "Where a coordinator finds the daemons of its [cluster](cluster.md).";
+        "Where a coordinator finds the daemons of its [cluster](cluster.md). A session can [pick another service](deploy.md#several-services).";
+    OTHER_SERVICES: Daemon, "llap.cluster.other.services", "", Kind::Text,
+        "The services in ZooKeeper that a session may pick instead, each with its secret: `etl=/etc/llap/etl.secret,bi`.";
+    INSTANCE: Daemon, "llap.cluster.instance", "", Kind::Text,
+        "A name that a daemon shares only with those that it replaces, whose slot in ZooKeeper it then takes.";
+    IS_EXECUTOR: Daemon, "llap.cluster.executor", "false", Kind::Flag,
+        "Whether it is listed among the service's executors, and not its daemons. `--role executor` sets it.";
     RPC_PORT: Daemon, "hive.llap.daemon.rpc.port", "15001", Kind::Count,
         "The port on which a daemon takes tasks and serves their rows. 0 picks a free one.";
     BIND_HOST: Daemon, "llap.cluster.bind.host", "127.0.0.1", Kind::Text,
@@ -128,8 +196,12 @@ settings! {
         "The port of those that name none.";
     QUORUM_TIMEOUT: Daemon, "hive.zookeeper.session.timeout", "10s", Kind::Duration,
         "How long a silent process stays listed there. A bare number is in milliseconds.";
-    REGISTRY_NAMESPACE: Daemon, "hive.llap.zk.registry.namespace", "llap-unsecure", Kind::Text,
-        "The directory there under which daemons are listed.";
+    QUORUM_KERBEROS: Daemon, "hive.zookeeper.kerberos.enabled", "true", Kind::Flag,
+        "Whether `hadoop.security.authentication=kerberos` also holds for ZooKeeper.";
+    QUORUM_PRINCIPAL: Daemon, "llap.zookeeper.server.principal", "zookeeper/_HOST", Kind::Text,
+        "The principal of its servers. `_HOST` stands for the name in the quorum.";
+    REGISTRY_NAMESPACE: Daemon, "hive.llap.zk.registry.namespace", "", Kind::Text,
+        "The directory there under which daemons are listed. By default `llap-unsecure`, or `llap-sasl` with Kerberos.";
     REGISTRY_USER: Daemon, "hive.llap.zk.registry.user", "", Kind::Text,
         "The user under whom they are listed. By default, the process's own.";
     DISCOVERY: Daemon, "hive.server2.support.dynamic.service.discovery", "", Kind::Flag,
@@ -159,6 +231,12 @@ settings! {
         "Whether a coordinator sends a query to the daemons or to [short-lived executors](cluster.md#short-lived-executors).";
     MOST_AUTO_BYTES: Session, "hive.llap.auto.max.input.size", "10737418240", Kind::Limit,
         "Under `auto`, the size of the files beyond which a query is kept off the daemons. -1 is no limit.";
+    MOST_AUTO_OUTPUT: Session, "hive.llap.auto.max.output.size", "1073741824", Kind::Limit,
+        "The same for the estimated size of the rows that any of its stages gives.";
+    DAEMONS_WRITE: Session, "llap.cluster.daemons.write", "true", Kind::Flag,
+        "Whether daemons [write the files](cluster.md#writes) of an insert. If not, the coordinator does.";
+    STAGE_FILTERS: Session, "hive.tez.dynamic.semijoin.reduction", "true", Kind::Flag,
+        "Whether the keys of a join filter the scans of earlier stages.";
     LOCAL_MODE: Session, "hive.exec.mode.local.auto", "true", Kind::Flag,
         "Whether a coordinator runs small queries itself.";
     LOCAL_BYTES: Session, "hive.exec.mode.local.auto.inputbytes.max", "134217728", Kind::Limit,
@@ -169,8 +247,12 @@ settings! {
         "The size up to which every daemon has all of a join's smaller input.";
     REDUCERS_BY_SIZE: Session, "hive.tez.auto.reducer.parallelism", "true", Kind::Flag,
         "Whether the estimated size of an exchange decides among how many daemons it is dealt. If not, all.";
-    REDUCER_BYTES: Session, "hive.exec.reducers.bytes.per.reducer", "4194304", Kind::Limit,
+    REDUCER_BYTES: Session, "hive.exec.reducers.bytes.per.reducer", "8388608", Kind::Limit,
         "The size that is worth one more daemon.";
+    MOST_PARTITION_FACTOR: Session, "hive.tez.max.partition.factor", "2.0", Kind::Factor,
+        "An exchange is planned for this many times its estimated size.";
+    LEAST_PARTITION_FACTOR: Session, "hive.tez.min.partition.factor", "0.25", Kind::Factor,
+        "If its true size is less, fewer daemons read it, down to those for this many times the estimate.";
     MOST_REDUCERS: Session, "hive.exec.reducers.max", "1009", Kind::Limit,
         "The most daemons that an exchange is dealt among.";
 
@@ -178,6 +260,16 @@ settings! {
         "Whether queries use the cache.";
     OBJECT_CACHE: Session, "hive.llap.object.cache.enabled", "true", Kind::Flag,
         "Whether queries share the tables of joins whose inputs and files are the same.";
+    RESULTS_CACHE: Session, "hive.query.results.cache.enabled", "true", Kind::Flag,
+        "Whether a query reuses the result, the plan and the compiled code of an earlier one.";
+    RESULTS_BYTES: Daemon, "hive.query.results.cache.max.size", "2147483648", Kind::Limit,
+        "The most that kept results take. They never take more than one part in 32 of the memory.";
+    RESULT_BYTES: Session, "hive.query.results.cache.max.entry.size", "10485760", Kind::Limit,
+        "A larger result is not kept.";
+    PRINT_SUMMARY: Session, "hive.tez.exec.print.summary", "false", Kind::Flag,
+        "Whether a query's log ends with the time and the cache hits of each stage.";
+    IN_PLACE_PROGRESS: Session, "hive.server2.in.place.progress", "true", Kind::Flag,
+        "Whether clients are told the progress of a statement that takes over a quarter of a second.";
     COST_BASED: Session, "hive.cbo.enable", "true", Kind::Flag,
         "Whether the optimizer applies its optional rules, such as join ordering.";
     PUSH_FILTERS: Session, "hive.optimize.ppd", "true", Kind::Flag,
@@ -194,6 +286,18 @@ settings! {
         "The same. Both must be true.";
     CODEGEN: Session, "llap.execution.codegen", "auto", Kind::OneOf(&["auto", "always", "never"]),
         "When an aggregate's arithmetic is compiled to machine code: `auto` (where that saves time), `always` or `never`.";
+    FLIGHT_PORT: Daemon, "llap.flight.port", "", Kind::Count,
+        "The port of [Flight SQL](flight.md), as with `llap serve --flight-port`. 0 picks a free one. By default there is none.";
+    FLIGHT_ENDPOINTS: Session, "llap.flight.endpoints", "8", Kind::Count,
+        "The most endpoints that one daemon gives a [Flight SQL](flight.md) result. With 1, no result has more, even on a cluster.";
+    FLIGHT_ENDPOINT_BYTES: Session, "llap.flight.endpoint.size", "32m", Kind::Bytes,
+        "A result gets one endpoint for each this much of its estimated size.";
+    FLIGHT_TICKET_LIFETIME: Session, "llap.flight.ticket.lifetime", "10m", Kind::Duration,
+        "How soon a client must begin to read each endpoint. At most, and with 0, it is a day.";
+    FLIGHT_TICKET_REUSE: Session, "llap.flight.ticket.reuse", "false", Kind::Flag,
+        "Whether a result in parts keeps its snapshot after it has been read, until its tickets expire or its session ends.";
+    FLIGHT_TIMESTAMPS: Session, "llap.flight.timestamps", "microseconds", Kind::OneOf(&["microseconds", "truncated", "nanoseconds"]),
+        "The unit of timestamps in Flight SQL's results: `microseconds`, `nanoseconds`, or `truncated` to microseconds.";
     PLAN_ROUND_TRIP: Session, "llap.plan.round.trip", "false", Kind::Flag,
         "Whether each plan is serialized and read back before it runs. For testing.";
     USE_STATISTICS: Session, "hive.compute.query.using.stats", "true", Kind::Flag,
@@ -275,6 +379,8 @@ settings! {
         "Whether dropping a missing table, view or partition succeeds without `IF EXISTS`.";
     CHECK_TYPE_CHANGES: Session, "hive.metastore.disallow.incompatible.col.type.changes", "true", Kind::Flag,
         "Whether `ALTER TABLE` refuses to change a column to a type that cannot hold its values.";
+    PARTIAL_CONSUMPTION: Session, "hive.exec.script.allow.partial.consumption", "false", Kind::Flag,
+        "Whether a `TRANSFORM` script may end before it has read all its rows.";
     CONCATENATE_EXTERNAL: Session, "hive.concatenate.external.table", "false", Kind::Flag,
         "Whether `CONCATENATE` may rewrite the files of an external table.";
     MSCK_PATH_VALIDATION: Session, "hive.msck.path.validation", "throw", Kind::OneOf(&["throw", "skip"]),
@@ -304,7 +410,10 @@ pub const FIXED: &[(&str, &str)] = &[
     ("hive.parquet.timestamp.legacy.conversion.enabled", "true"),
     ("hive.parquet.timestamp.skip.conversion", "true"),
     ("hive.parquet.write.int64.timestamp", "false"),
-    ("hive.server2.transport.mode", "binary"),
+    ("hive.script.recordreader", "org.apache.hadoop.hive.ql.exec.TextRecordReader"),
+    ("hive.script.recordwriter", "org.apache.hadoop.hive.ql.exec.TextRecordWriter"),
+    ("hive.script.serde", "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"),
+    ("hive.transform.escape.input", "false"),
     ("hive.variable.substitute.depth", "40"),
     ("mapred.input.dir.recursive", "true"),
     ("mapreduce.input.fileinputformat.input.dir.recursive", "true"),

@@ -4,10 +4,13 @@
 //! A value is checked when it is set, so reading one never fails.
 
 pub mod keys;
+mod service;
+mod shown;
 pub mod site;
 mod substitute;
 #[cfg(test)]
 mod tests;
+pub mod write;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,6 +18,7 @@ use std::time::Duration;
 use llap_core::text::{TimeZone, zone};
 use llap_core::{Code, Error, Result};
 use llap_optimizer::Rule;
+pub use shown::Shown;
 
 const VARIABLE_PREFIXES: [&str; 2] = ["hivevar:", "system:"];
 const LDAP_PASSWORD: &str = "hive.server2.authentication.ldap.bindpw";
@@ -24,8 +28,12 @@ const MAX_THREADS: usize = 1024;
 pub struct Settings {
     /// What has been set. Variables keep their prefix; settings have none.
     values: BTreeMap<String, String>,
+    /// The file from which each of the daemon's values came, if from one.
+    origins: std::sync::Arc<BTreeMap<String, String>>,
     /// Kept apart, where no statement can read it.
     ldap_password: Option<std::sync::Arc<str>>,
+    /// The `hive.llap.daemon.service.hosts` that the daemon started with, to which a session may return.
+    own_service: Option<std::sync::Arc<str>>,
 }
 
 pub struct Setting {
@@ -46,6 +54,7 @@ pub enum Kind {
     /// A size or a count, or a negative number for none.
     Limit,
     Fraction,
+    Factor,
     Zone,
     Format,
     Codec,
@@ -69,15 +78,23 @@ impl Settings {
         let notice = check(key, value, scope)?;
         // To ignore one of these would leave a session on other tables, or less safe, than it thinks.
         let is_denied = |setting: &Setting| setting.key == key && !self.is(setting, value);
-        let service = Some(keys::SERVICE_HOSTS).filter(|hosts| !self.text(hosts).is_empty());
         let fixed = [keys::METASTORE_URIS, keys::READ_ONLY, keys::AUTHORIZATION];
-        if scope == Scope::Session && fixed.into_iter().chain(service).any(is_denied) {
+        if scope == Scope::Session && fixed.into_iter().any(is_denied) {
             let message = format!("{key}={value} is not supported here: it is read when the daemon starts");
             return Err(Error::new(Code::InvalidSetting, message));
         }
         if scope == Scope::Session && self.is_restricted(key) && self.lookup(key).as_deref() != Some(value) {
             let message = format!("Cannot modify {key} at runtime: it is restricted");
             return Err(Error::new(Code::PermissionDenied, message));
+        }
+        if key == keys::SERVICE_HOSTS.key {
+            if scope == Scope::Daemon {
+                self.own_service = Some(value).filter(|hosts| !hosts.is_empty()).map(Into::into);
+            } else if let Some(own) = &self.own_service {
+                self.check_service(own, value)?;
+                self.values.insert(key.to_owned(), value.to_owned());
+                return Ok(None);
+            }
         }
         if scope == Scope::Daemon || !is_daemon_setting(key) {
             self.values.insert(key.to_owned(), value.to_owned());
@@ -141,9 +158,11 @@ impl Settings {
     /// Everything, with secrets.
     pub fn for_authentication(&self) -> BTreeMap<String, String> {
         let secret = self.ldap_password.as_deref().map(|password| (LDAP_PASSWORD, password));
+        let seconds = self.duration(keys::COOKIE_LIFETIME).unwrap_or_default().as_secs().to_string();
         self.list(true)
             .into_iter()
             .chain(secret)
+            .chain([(keys::COOKIE_LIFETIME.key, seconds.as_str())])
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .collect()
     }
@@ -235,7 +254,11 @@ fn check(key: &str, value: &str, scope: Scope) -> Result<Option<String>> {
     match fixed_value(key) {
         Some(fixed) if fixed.eq_ignore_ascii_case(value) => Ok(None),
         Some(fixed) => invalid(format!("{key}={value} is not supported: it can only be '{fixed}'")),
-        None if key.starts_with("llap.") => invalid(format!("There is no setting {key}")),
+        None if key.starts_with("llap.") => {
+            let known = keys::ACTING.iter().map(|setting| setting.key);
+            let nearest = known.min_by_key(|known| strsim::osa_distance(known, key)).unwrap_or_default();
+            invalid(format!("There is no setting {key}: the nearest is {nearest}"))
+        }
         None if key.starts_with("env:") => invalid(format!("Cannot set {key}: the environment is read-only")),
         // A name without a dot is a script's own variable.
         None if is_variable(key) || !key.contains('.') => Ok(None),
@@ -253,6 +276,7 @@ impl Kind {
             Self::Bytes => parse_bytes(value).is_some(),
             Self::Limit => parse_bytes(value.strip_prefix('-').unwrap_or(value)).is_some(),
             Self::Fraction => value.parse().is_ok_and(|fraction: f64| (0.0..=1.0).contains(&fraction)),
+            Self::Factor => value.parse().is_ok_and(|factor: f64| factor >= 0.0 && factor.is_finite()),
             Self::Zone => parse_zone(value).is_some(),
             Self::Codec => llap_formats::Codec::of_class(value).is_ok(),
             Self::Format => is_among(&["none"]) || llap_formats::stored_as(value).is_ok(),
@@ -271,6 +295,7 @@ impl Kind {
             Self::Bytes => "a size such as 512m or 4g".into(),
             Self::Limit => "a number such as 100 or 512m, or -1".into(),
             Self::Fraction => "a number from 0 to 1".into(),
+            Self::Factor => "a number such as 0.5 or 2".into(),
             Self::Zone => "a time zone such as Europe/Paris".into(),
             Self::Format => "a file format such as ORC".into(),
             Self::Codec => "a class such as org.apache.hadoop.io.compress.GzipCodec".into(),
@@ -286,7 +311,7 @@ impl Kind {
         match self {
             Self::Flag => "BOOLEAN",
             Self::Count | Self::Threads => "INT",
-            Self::Fraction => "FLOAT",
+            Self::Fraction | Self::Factor => "FLOAT",
             _ => "STRING",
         }
     }

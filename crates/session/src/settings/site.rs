@@ -19,14 +19,12 @@ const MAX_SUBSTITUTIONS: usize = 20;
 /// Protections, and ways to reach a metastore, that we lack, with the values that do not ask for them.
 /// They stop only a daemon that attaches to a metastore, where other people rely on them.
 const GUARDS: &[(&str, &[&str])] = &[
-    ("hadoop.security.authentication", &["simple"]),
     ("hadoop.security.authorization", &["false"]),
-    ("hive.metastore.authentication", &["NOSASL", "NONE"]),
-    ("hive.metastore.client.auth.mode", &["NOSASL"]),
+    ("hive.metastore.authentication", &["NOSASL", "NONE", "KERBEROS"]),
+    ("hive.metastore.client.auth.mode", &["NOSASL", "KERBEROS"]),
     ("hive.metastore.client.thrift.transport.mode", &["binary"]),
     ("hive.metastore.client.transport.mode", &["binary"]),
     ("hive.metastore.filter.hook", &["org.apache.hadoop.hive.metastore.DefaultMetaStoreFilterHookImpl"]),
-    ("hive.metastore.sasl.enabled", &["false"]),
     ("hive.metastore.service.discovery.mode", &[]),
     ("hive.metastore.thrift.compact.protocol.enabled", &["false"]),
     ("hive.metastore.thrift.framed.transport.enabled", &["false"]),
@@ -54,7 +52,13 @@ impl Site {
         let [hadoop, hive] = named.map(|path| path.map(PathBuf::from));
         let directories = [hadoop.as_deref(), hive.as_deref(), Some(data_directory)];
         let of_hadoop = read_all(&directories, &HADOOP_FILES)?;
-        Self::new(of_hadoop, read_all(&directories[1..], &HIVE_FILES)?, overrides)
+        let site = Self::new(of_hadoop, read_all(&directories[1..], &HIVE_FILES)?, overrides);
+        let mut site = site.map_err(|error| {
+            let hint = remedy(error.message(), &directories, overrides);
+            error.with_hint(hint)
+        })?;
+        site.settings.origins = origins(&directories, overrides)?.into();
+        Ok(site)
     }
 
     pub(super) fn new(
@@ -109,6 +113,43 @@ pub fn read_settings(
 ) -> Result<impl Fn(&str) -> Option<String> + use<>> {
     let settings = Site::load(data_directory, overrides)?.settings;
     Ok(move |key: &str| settings.lookup(key).filter(|value| !value.is_empty()))
+}
+
+/// The same for a daemon on another machine: the values of the settings that act, secrets of stores included.
+pub fn portable_settings(
+    data_directory: &Path,
+    overrides: &[(String, String)],
+) -> Result<BTreeMap<String, String>> {
+    let Site { settings, of_stores, .. } = Site::load(data_directory, overrides)?;
+    let acting = settings.values.into_iter().filter(|(key, _)| find(key).is_some());
+    Ok(acting.chain(of_stores).collect())
+}
+
+/// Says where the settings come from that `refusals` names.
+fn remedy(refusals: &str, directories: &[Option<&Path>], overrides: &[(String, String)]) -> Option<String> {
+    let words: Vec<_> = refusals.split([' ', '=', ':', '\n']).collect();
+    let is_named = |key: &String| words.contains(&hive_name(key.clone()).as_str());
+    let is_given = |key: &String| overrides.iter().any(|(given, _)| given == key);
+    let names = || HADOOP_FILES.iter().chain(&HIVE_FILES);
+    let paths = directories.iter().flatten().flat_map(|directory| names().map(|name| directory.join(name)));
+    let has_cause = |path: &PathBuf| {
+        read(path).is_ok_and(|values| values.iter().any(|(key, _)| is_named(key) && !is_given(key)))
+    };
+    let files: Vec<_> = paths.filter(has_cause).map(|path| path.display().to_string()).collect();
+    let files = Some(files.join(" and ")).filter(|files| !files.is_empty())?;
+    Some(format!("Change that in {files}, or override it with --hiveconf KEY=VALUE"))
+}
+
+/// The last file that has each setting, unless the command line overrides it.
+fn origins(directories: &[Option<&Path>], overrides: &[(String, String)]) -> Result<BTreeMap<String, String>> {
+    let mut origins = BTreeMap::new();
+    for (directories, names) in [(directories, HADOOP_FILES), (&directories[1..], HIVE_FILES)] {
+        for path in directories.iter().flatten().flat_map(|it| names.map(|name| it.join(name))) {
+            origins.extend(read(&path)?.into_iter().map(|(key, _)| (hive_name(key), path.display().to_string())));
+        }
+    }
+    overrides.iter().for_each(|(key, _)| drop(origins.remove(&hive_name(key.clone()))));
+    Ok(origins)
 }
 
 /// Since Hive 3, each of the metastore's settings has a second name.
