@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use llap_kerberos::Login;
 use llap_registry::{Endpoint, Ensemble, Keeper, Namespace, Service};
 use llap_session::Engine;
 
@@ -17,8 +18,14 @@ pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn service(setting: Lookup, name: &str) -> Result<Service> {
     let user = setting("hive.llap.zk.registry.user").unwrap_or_else(whoami::username);
-    let namespace = setting("hive.llap.zk.registry.namespace").unwrap_or_default();
+    let default = if uses_kerberos(setting) { "llap-sasl" } else { "llap-unsecure" };
+    let namespace = setting("hive.llap.zk.registry.namespace").unwrap_or_else(|| default.to_owned());
     Ok(Service::new(ensemble(setting)?, &namespace, &user, name)?)
+}
+
+/// Keeps a site's demands on whoever attaches to its metastore from stopping a command that does not.
+pub fn without_metastore() -> (String, String) {
+    ("hive.metastore.uris".to_owned(), String::new())
 }
 
 /// Lists the server on `port`, if the settings ask for that.
@@ -33,10 +40,15 @@ pub fn register_server(
     if !flag("hive.server2.support.dynamic.service.discovery").unwrap_or(is_implied) {
         return Ok(None);
     }
+    let kerberos = server.gate().kerberos();
     let endpoint = Endpoint {
         host: server.gate().name().to_owned(),
         port: server.port(),
-        http_path: None,
+        http_path: server.http_path().map(str::to_owned),
+        principal: kerberos.map(|it| it.principal().to_owned()),
+        protection: kerberos
+            .filter(|_| server.http_path().is_none())
+            .map(|it| it.quality().name().to_owned()),
         authentication: setting("hive.server2.authentication").unwrap_or_default().to_ascii_uppercase(),
         uses_tls: flag("hive.server2.use.SSL") == Some(true),
     };
@@ -64,5 +76,16 @@ fn ensemble(setting: Lookup) -> Result<Ensemble> {
     let timeout = required("hive.zookeeper.session.timeout")?;
     // Unlike in other settings, a bare number is in milliseconds.
     let timeout = timeout.parse().map(Duration::from_millis).ok().or(llap_session::parse_duration(&timeout));
-    Ok(Ensemble::new(&required("hive.zookeeper.quorum")?, port, timeout.unwrap_or(CLIENT_TIMEOUT))?)
+    let timeout = timeout.filter(|time| !time.is_zero()).unwrap_or(CLIENT_TIMEOUT);
+    let ensemble = Ensemble::new(&required("hive.zookeeper.quorum")?, port, timeout)?;
+    if !uses_kerberos(setting) {
+        return Ok(ensemble);
+    }
+    Ok(ensemble
+        .with_kerberos(&Login::from_settings(setting)?, &required("llap.zookeeper.server.principal")?)?)
+}
+
+fn uses_kerberos(setting: Lookup) -> bool {
+    llap_kerberos::is_hadoop_secured(setting)
+        && setting("hive.zookeeper.kerberos.enabled").is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }

@@ -4,19 +4,24 @@ mod check;
 mod daemon;
 mod demo;
 mod discovery;
+mod help;
 mod local;
 mod logger;
 mod member;
+mod package;
 mod passwd;
 mod resident;
 mod serve;
+mod services;
+mod setup_java;
 mod shell;
 mod short_lived;
 mod status;
+mod yarn;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -45,21 +50,36 @@ enum Command {
     Sql(Box<shell::Arguments>),
     /// List what llap cannot run of a Hive warehouse or a script, and compare answers with Hive's
     Check(check::Arguments),
-    /// Report on a cluster's daemons in ZooKeeper, as llapstatus does
+    /// Write all that runs a cluster's daemons on YARN, Kubernetes or systemd, as hive --service llap does
+    Package(Box<package::Arguments>),
+    /// Report on a cluster's daemons, as llapstatus does
     Status(status::Arguments),
     /// Empty a running daemon's cache
     Cache(shell::CacheArguments),
     /// Manage the password file
     Passwd(passwd::Arguments),
+    /// Prepare this machine to run Hive's UDF jars
+    SetupJava(setup_java::Arguments),
+    /// Print a hive-site.xml that explains every setting
+    Settings,
+    /// Print the script that lets a shell complete llap's commands and flags
+    Completions { shell: clap_complete::Shell },
+}
+
+fn command() -> clap::Command {
+    help::with_examples(Arguments::command())
 }
 
 fn main() -> ExitCode {
-    // Two providers are linked in, so libraries that ask rustls for the default must be told which.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    llap_auth::tls::choose_provider();
     resident::keep_freed_memory();
-    // Hive spells this one flag with a single dash.
-    let words = std::env::args_os().map(|word| if word == "-purge" { "--purge".into() } else { word });
-    let arguments = match Arguments::try_parse_from(words) {
+    // Hive spells these flags with a single dash.
+    let words = std::env::args_os().map(|word| match word.to_str() {
+        Some(flag @ ("-purge" | "-auxhive" | "-hiveconf")) => format!("-{flag}").into(),
+        _ => word,
+    });
+    let matches = command().try_get_matches_from(words);
+    let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
@@ -76,7 +96,11 @@ fn main() -> ExitCode {
         Some(Command::Check(arguments)) => check::run(&arguments),
         Some(Command::Status(arguments)) => return status::run(&arguments),
         Some(Command::Cache(arguments)) => shell::purge_cache(&arguments),
+        Some(Command::SetupJava(arguments)) => setup_java::run(arguments).map(|()| true),
         Some(Command::Passwd(arguments)) => passwd::run(arguments).map(|()| true),
+        Some(Command::Package(arguments)) => package::run(&arguments).map(|()| true),
+        Some(Command::Settings) => help::print_settings().map(|()| true),
+        Some(Command::Completions { shell }) => help::print_completions(shell, command()).map(|()| true),
         None => shell::run(&shell::Arguments::parse_from(["sql"])),
     };
     let succeeded = succeeded.unwrap_or_else(|error| {
