@@ -3,9 +3,12 @@
 pub mod array;
 pub mod byte_ranges;
 mod cancel;
+pub mod delta;
 mod error;
 pub mod java_time;
+pub mod materialized;
 pub mod partition;
+mod port;
 mod range;
 mod table;
 pub mod text;
@@ -26,4 +29,4 @@ pub use table::{
 pub use types::{DataType, Field, Layout};
 pub use value::Value;
 pub use virtual_column::VirtualColumn;
-pub use wait::{Executor, waiting};
+pub use wait::{Executor, cancellation, waiting};
