@@ -20,10 +20,15 @@ class Daemon:
 
     def _read_port(self) -> int:
         assert self.process.stdout
-        match = re.search(r"localhost:(\d+)", self.process.stdout.readline())
+        match = re.search(r"//[^/]+:(\d+)", self.process.stdout.readline())
         if not match:
             raise RuntimeError(f"llap serve ended with status {self.stop()}")
         return int(match[1])
+
+    def read_flight_url(self) -> str:
+        """Call it once, on a daemon that has `--flight-port`."""
+        assert self.process.stdout
+        return next(line.split()[1] for line in self.process.stdout if line.startswith("Flight:"))
 
     @property
     def url(self) -> str:

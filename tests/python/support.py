@@ -1,6 +1,7 @@
 """What the tests share besides fixtures: the binary, the peers and a few statements."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -78,6 +79,12 @@ def succeeded(process):
     """Its standard output."""
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
+
+
+def logins(daemon):
+    """The user and the outcome of each login in the audit log."""
+    events = map(json.loads, (daemon.data_dir / "audit.jsonl").read_text().splitlines())
+    return [(event["user"], event["outcome"]) for event in events if event["statement"] == "LOGIN"]
 
 
 def require(*tools):

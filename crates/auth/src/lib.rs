@@ -1,20 +1,29 @@
-//! Who is at the door: passwords, LDAP, proxy users and TLS.
+//! Who is at the door: passwords, LDAP, Kerberos, cookies, proxy users and TLS.
 //!
 //! It knows no SQL, and decides nothing about what a user may do once inside.
 
+mod cookies;
 mod gate;
+mod kerberos;
 mod ldap;
+mod name_rules;
 mod passwords;
+pub mod peer;
 mod proxies;
 mod settings;
 mod strangers;
 mod throttle;
 pub mod tls;
+mod transports;
+mod visitors;
 
 pub use gate::{Gate, Identity};
+pub use kerberos::Kerberos;
 pub use passwords::PasswordFile;
 pub use settings::Settings;
 pub use strangers::Stranger;
+pub use transports::{HTTP_PORT, Transports};
+pub use visitors::{Refusal, Visitor};
 
 use llap_core::{Code, Error};
 

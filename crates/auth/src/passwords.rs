@@ -71,6 +71,12 @@ impl PasswordFile {
         }
     }
 
+    /// Differs after each change.
+    pub(crate) fn version(&self) -> String {
+        let version = |it: fs::Metadata| format!("{} {} {}", it.ino(), it.mtime(), it.mtime_nsec());
+        fs::metadata(&self.path).map(version).unwrap_or_default()
+    }
+
     fn read(&self) -> Result<Hashes> {
         let (path, mut text) = (self.path.display(), String::new());
         let read =

@@ -6,8 +6,8 @@ use llap_core::Result;
 
 use crate::invalid;
 
-/// With defaults filled in and values checked for their kind. It holds secrets, and
-/// so cannot be printed.
+/// With defaults filled in and values checked for their kind. A cookie's lifetime is in
+/// seconds. It holds secrets, and so cannot be printed.
 pub struct Settings(pub BTreeMap<String, String>);
 
 impl Settings {

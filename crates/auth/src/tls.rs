@@ -29,7 +29,7 @@ pub fn client_config(authority_file: Option<&str>) -> Result<Arc<ClientConfig>> 
     Ok(Arc::new(builder.map_err(unusable)?.with_root_certificates(roots).with_no_client_auth()))
 }
 
-pub(crate) fn server_config(settings: &Settings) -> Result<Option<Arc<ServerConfig>>> {
+pub fn server_config(settings: &Settings) -> Result<Option<Arc<ServerConfig>>> {
     if !settings.is(SWITCH, "true") {
         if settings.is(OF_WEB, "true") {
             return Err(invalid(format!("{OF_WEB}=true needs {SWITCH}=true, which covers every port")));
@@ -46,6 +46,12 @@ pub(crate) fn server_config(settings: &Settings) -> Result<Option<Arc<ServerConf
         ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions();
     let config = builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
     Ok(Some(Arc::new(config.map_err(unusable)?)))
+}
+
+/// Tells the libraries that ask rustls for a default which of the two to take.
+pub fn choose_provider() {
+    // It fails only if one is chosen already.
+    let _ = default_provider().install_default();
 }
 
 #[allow(deprecated, reason = "the other provider has post-quantum key exchange, but is built unoptimized")]

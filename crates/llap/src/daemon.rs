@@ -20,7 +20,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(10);
 /// Dropping it disconnects its clients.
 pub struct Daemon {
     pub server: Arc<Server>,
-    engine: Arc<Engine>,
+    pub engine: Arc<Engine>,
     address_file: PathBuf,
 }
 
@@ -40,15 +40,34 @@ impl Daemon {
     pub fn start_behind(gate: Gate, engine: Arc<Engine>, data_dir: &Path, port: u16) -> Result<Self> {
         let server = Server::start(engine.clone(), Arc::new(gate), port)?;
         let address_file = data_dir.join(ADDRESS_FILE);
-        fs::write(&address_file, format!("{} {}\n", server.port(), server.id()))
+        let path = server.http_path().map(|path| format!(" {path}")).unwrap_or_default();
+        fs::write(&address_file, format!("{} {}{path}\n", server.port(), server.id()))
             .map_err(|cause| Error::io(format!("write {}", address_file.display()), cause))?;
         Ok(Self { server, engine, address_file })
     }
 
     pub fn jdbc_url(&self) -> String {
+        self.url_of(self.server.port(), self.server.http_path())
+    }
+
+    /// If the server speaks HTTP beside binary Thrift.
+    pub fn second_jdbc_url(&self) -> Option<String> {
+        let port = self.server.http_port().filter(|_| self.server.http_path().is_none())?;
+        Some(self.url_of(port, Some(&self.server.gate().transports().http_path)))
+    }
+
+    fn url_of(&self, port: u16, http_path: Option<&str>) -> String {
         let gate = self.server.gate();
-        let options = if gate.tls().is_some() { ";ssl=true" } else { "" };
-        format!("jdbc:hive2://{}:{}/default{options}", gate.name(), self.server.port())
+        let options = [
+            gate.tls().map(|_| ";ssl=true".to_owned()),
+            http_path.map(|path| format!(";transportMode=http;httpPath={path}")),
+            gate.kerberos().map(|kerberos| format!(";principal={}", kerberos.principal())),
+        ];
+        format!(
+            "jdbc:hive2://{}:{port}/default{}",
+            gate.name(),
+            String::from_iter(options.into_iter().flatten())
+        )
     }
 }
 
@@ -56,19 +75,20 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.address_file);
         self.server.stop(STOP_PATIENCE);
+        self.engine.flush_history();
         self.engine.flush_cache();
     }
 }
 
-/// The port and id of the daemon that last held `data_dir`. A killed daemon leaves them behind, and
-/// another may have the port by now, so the caller checks the id.
-pub fn recorded_address(data_dir: &Path) -> Option<(u16, String)> {
+/// The port, id and HTTP path of the daemon that last held `data_dir`. A killed daemon leaves them behind,
+/// and another may have the port by now, so the caller checks the id.
+pub fn recorded_address(data_dir: &Path) -> Option<(u16, String, Option<String>)> {
     let text = fs::read_to_string(data_dir.join(ADDRESS_FILE)).ok()?;
-    let (port, id) = text.trim_end().split_once(' ')?;
-    Some((port.parse().ok()?, id.to_owned()))
+    let mut words = text.split_whitespace().map(str::to_owned);
+    Some((words.next()?.parse().ok()?, words.next()?, words.next()))
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct DataDir {
     /// Where the catalog and the warehouse are [default: $LLAP_DATA_DIR or ~/.local/share/llap]
     #[arg(long, value_name = "DIR")]

@@ -10,7 +10,6 @@ use crate::daemon::{Daemon, DataDir};
 use crate::{Result, parse_setting};
 
 pub const DEFAULT_PORT: u16 = 10000;
-pub const DEFAULT_WEB_PORT: u16 = 15002;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +18,7 @@ pub struct Arguments {
     /// The HiveServer2 port; 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     port: u16,
-    /// The port of the status page; 0 picks a free one [default: 15002 if it is free]
+    /// The port of the console and of monitoring; 0 picks a free one [default: 15002 if it is free]
     #[arg(long, value_name = "PORT")]
     web_port: Option<u16>,
     /// The limit for the cache and queries together, such as 8g [default: detected]
@@ -71,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         options.settings.extend(crate::short_lived::executor_settings());
     }
     if let (Some(Role::Daemon | Role::Executor), Some(name)) = (arguments.role, &arguments.name) {
-        return crate::member::serve_tasks(options, name);
+        return crate::member::serve_tasks(options, name, arguments.web_port);
     }
     let local =
         arguments.daemons.map(|count| crate::local::Daemons::start(count, &mut options)).transpose()?;
@@ -85,25 +84,28 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let gate = llap_auth::Gate::open(&llap_auth::Settings(engine.authentication_settings()), &data_dir)?;
     let daemon = Daemon::start_behind(gate, engine.clone(), &data_dir, arguments.port)?;
     let registration = crate::discovery::register_server(&engine, &daemon.server, cluster.is_some())?;
-    announce(&daemon, arguments.web_port)?;
+    let web = announce(&daemon, arguments.web_port)?;
     let signal = signals.forever().next();
     // New clients go elsewhere while the old ones finish.
     drop(registration);
     if signal == Some(SIGTERM) {
-        daemon.server.drain(|| signals.pending().next().is_some());
+        let (began, mut is_urgent) = (std::time::Instant::now(), false);
+        let mut should_stop = || {
+            is_urgent |= signals.pending().next().is_some();
+            is_urgent
+        };
+        daemon.server.drain(&mut should_stop);
+        web.drain(|| began.elapsed() > engine.client_limits().drain || should_stop());
     }
     Ok(())
 }
 
-/// Starts the status page, and prints both addresses.
-pub fn announce(daemon: &Daemon, web_port: Option<u16>) -> Result<()> {
-    let gate = daemon.server.gate();
-    let serve = |port| llap_server::serve_status_page(gate.clone(), port);
-    let web_port = web_port.map_or_else(|| serve(DEFAULT_WEB_PORT).or_else(|_| serve(0)), serve)?;
-    let scheme = if gate.tls().is_some() { "https" } else { "http" };
-    println!("JDBC URL: {}\nWeb:      {scheme}://{}:{web_port}/status", daemon.jdbc_url(), gate.name());
+/// Opens the web port, and prints the addresses.
+pub fn announce(daemon: &Daemon, web_port: Option<u16>) -> Result<llap_web::Web> {
+    let web = crate::web::of_server(&daemon.engine, daemon.server.gate(), web_port)?;
+    println!("JDBC URL: {}\nWeb:      {}", daemon.jdbc_url(), web.url());
     daemon.second_jdbc_url().inspect(|url| println!("HTTP URL: {url}"));
-    Ok(())
+    Ok(web)
 }
 
 pub fn parse_size(text: &str) -> Result<usize> {

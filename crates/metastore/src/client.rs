@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use llap_core::{Code, Error, Result};
+use llap_kerberos::{Login, Quality, sasl, with_host};
 use llap_thrift::{Message, Struct, Transport, Value, malformed};
 use parking_lot::Mutex;
 
@@ -40,6 +41,16 @@ pub struct ClientOptions {
     pub user: String,
     pub connect_timeout: Duration,
     pub reply_timeout: Duration,
+    pub kerberos: Option<KerberosOptions>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KerberosOptions {
+    pub login: Login,
+    /// The metastore's, in which `_HOST` stands for the host of each address.
+    pub principal: String,
+    /// It must offer one of them.
+    pub qualities: Vec<Quality>,
 }
 
 /// Why a call gave no result. `?` turns it into an error that names the metastore.
@@ -154,7 +165,11 @@ impl Client {
         let socket = socket?;
         socket.set_read_timeout(Some(self.options.connect_timeout))?;
         socket.set_write_timeout(Some(self.options.reply_timeout))?;
-        let transport = Transport::new(llap_thrift::Stream::connect(socket, None)?);
+        let mut transport = Transport::new(llap_thrift::Stream::connect(socket, None)?);
+        if let Some(KerberosOptions { login, principal, qualities }) = &self.options.kerberos {
+            let (host, _) = self.addresses[position].rsplit_once(':').unwrap_or_default();
+            sasl::log_in(&mut transport, login, &with_host(principal, host), qualities)?;
+        }
         let mut connection = Connection { transport, address: position, sequence: 0 };
         // Any reply will do: it also shows that this server is not hung, before it is given a change.
         let identity = Struct::new().with(1, self.user()).with(2, Value::texts::<&str>([]));

@@ -7,6 +7,8 @@ mod client;
 mod constraints;
 mod definition;
 mod fields;
+mod functions;
+mod materialized;
 mod own_statistics;
 mod partitions;
 mod refusal;
@@ -19,5 +21,5 @@ mod transactions;
 mod write;
 
 pub use catalog::MetastoreCatalog;
-pub use client::{Client, ClientOptions, Exception, Failure};
+pub use client::{Client, ClientOptions, Exception, Failure, KerberosOptions};
 pub use transactions::MetastoreTransactions;

@@ -82,8 +82,14 @@ fn a_damaged_table_is_read_or_refused() {
 fn only_thrift_addresses_are_taken() {
     let is_taken = |uris: &str| {
         let (connect_timeout, reply_timeout) = (Duration::MAX, Duration::MAX);
-        Client::new(ClientOptions { uris: uris.into(), user: "ann".into(), connect_timeout, reply_timeout })
-            .is_ok()
+        Client::new(ClientOptions {
+            uris: uris.into(),
+            user: "ann".into(),
+            connect_timeout,
+            reply_timeout,
+            kerberos: None,
+        })
+        .is_ok()
     };
     assert!(["thrift://a:1", "thrift://a, thrift://[::1]:2/", "thrift://[::1]"].into_iter().all(is_taken));
     assert!(!["a:1", "thrift://", "thrift://a:x", "thrift://a:1,", "http://a:1"].into_iter().any(is_taken));

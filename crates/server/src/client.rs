@@ -1,24 +1,29 @@
 //! A client for any HiveServer2, which gives results as the text that Beeline would show.
 
-use std::net::TcpStream;
 use std::{fmt, io};
 
 use llap_core::Cancellation;
-use llap_thrift::{Message, Stream, Struct, Transport, Value, malformed};
+use llap_kerberos::Quality;
+use llap_thrift::{Message, Struct, Value, malformed};
 
+use crate::channel::Channel;
+use crate::progress::Progress;
 use crate::protocol::{
     DAEMON_ID_KEY, FETCH_NEXT, FETCH_TYPE_LOG, Failure, MAX_FETCH_ROWS, NEWEST_VERSION, STATUS_ERROR, state,
 };
+use crate::result_column::ResultColumn;
 
-/// A reply holds at most the rows that we asked for, however wide they are.
-const MAX_REPLY_BYTES: usize = 4 << 30;
+pub enum Polled {
+    Running(Progress),
+    Finished { modified_rows: Option<u64> },
+}
 
 /// A row's values as text; `None` is NULL.
 pub type TextRow = Vec<Option<String>>;
 
 /// One connection with one session.
 pub struct Client {
-    transport: Transport,
+    channel: Channel,
     sequence: i32,
     session: Struct,
     daemon_id: Option<String>,
@@ -31,6 +36,12 @@ pub struct ConnectOptions {
     pub user: String,
     pub password: String,
     pub is_nosasl: bool,
+    /// The server's. With it, the client logs in with the tickets that `kinit` left.
+    pub principal: Option<String>,
+    pub least_protection: Quality,
+    /// If the server speaks HTTP.
+    pub http_path: Option<String>,
+    pub refuses_cookies: bool,
     pub uses_tls: bool,
     /// Whom to trust for TLS, in PEM. By default, the system's authorities.
     pub authority_file: Option<String>,
@@ -47,15 +58,8 @@ pub enum ClientError {
 
 impl Client {
     pub fn connect(options: &ConnectOptions) -> Result<Self, ClientError> {
-        let socket = TcpStream::connect((options.host.as_str(), options.port))?;
-        let tls = options.uses_tls.then(|| llap_auth::tls::client_config(options.authority_file.as_deref()));
-        let tls = tls.transpose().map_err(|error| io::Error::other(error.to_string()))?;
-        let mut transport =
-            Transport::new(Stream::connect(socket, tls.map(|tls| (tls, options.host.as_str())))?);
-        if !options.is_nosasl {
-            transport.log_in(&options.user, &options.password)?;
-        }
-        let mut client = Self { transport, sequence: 0, session: Struct::new(), daemon_id: None };
+        let channel = Channel::open(options)?;
+        let mut client = Self { channel, sequence: 0, session: Struct::new(), daemon_id: None };
         let configuration = options.configuration.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let request = Struct::new().with(1, NEWEST_VERSION).with(2, options.user.as_str());
         let response = client.call("OpenSession", request.with(4, Value::text_map(configuration)))?;
@@ -84,8 +88,8 @@ impl Client {
     fn call(&mut self, method: &str, request: Struct) -> Result<Struct, ClientError> {
         self.sequence = self.sequence.wrapping_add(1);
         let (method, body) = (method.to_owned(), Struct::new().with(1, request));
-        self.transport.send(&Message { method, kind: Message::CALL, sequence: self.sequence, body })?;
-        let reply = self.transport.receive(MAX_REPLY_BYTES)?;
+        let reply =
+            self.channel.exchange(&Message { method, kind: Message::CALL, sequence: self.sequence, body })?;
         if reply.kind != Message::REPLY {
             return Err(malformed(reply.body.text(1).unwrap_or("the server refused the call")).into());
         }
@@ -100,7 +104,10 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let _ = self.call("CloseSession", Struct::new().with(1, self.session.clone()));
+        // Over HTTP, a call after a refused login would count as a second failure.
+        if self.session != Struct::new() {
+            let _ = self.call("CloseSession", Struct::new().with(1, self.session.clone()));
+        }
     }
 }
 
@@ -115,28 +122,38 @@ impl ClientOperation<'_> {
     /// Waits until the result can be fetched. Returns the number of rows modified, if it is known.
     pub fn wait(&mut self) -> Result<Option<u64>, ClientError> {
         loop {
-            if self.interrupt.is_cancelled() {
-                self.call("CancelOperation")?;
-            }
-            let status = self.call("GetOperationStatus")?;
-            match status.integer(2).map(|state| state as i32) {
-                Some(state::INITIALIZED | state::PENDING | state::RUNNING) => {}
-                Some(state::FINISHED) => return Ok(status.integer(11).and_then(|rows| rows.try_into().ok())),
-                _ => return Err(ClientError::Server(Failure::decode(&status))),
+            if let Polled::Finished { modified_rows } = self.poll()? {
+                return Ok(modified_rows);
             }
         }
     }
 
+    /// The server answers after a moment, even if the statement has not finished.
+    pub fn poll(&mut self) -> Result<Polled, ClientError> {
+        if self.interrupt.is_cancelled() {
+            self.call("CancelOperation")?;
+        }
+        let request = Struct::new().with(1, self.handle.clone()).with(2, true);
+        let status = self.client.call("GetOperationStatus", request)?;
+        match status.integer(2).map(|state| state as i32) {
+            Some(state::INITIALIZED | state::PENDING | state::RUNNING) => {
+                Ok(Polled::Running(status.child(10).map(Progress::decode).unwrap_or_default()))
+            }
+            Some(state::FINISHED) => Ok(Polled::Finished {
+                modified_rows: status.integer(11).and_then(|rows| rows.try_into().ok()),
+            }),
+            _ => Err(ClientError::Server(Failure::decode(&status))),
+        }
+    }
+
     /// `None` for a statement without a result set.
-    pub fn column_names(&mut self) -> Result<Option<Vec<String>>, ClientError> {
+    pub fn columns(&mut self) -> Result<Option<Vec<ResultColumn>>, ClientError> {
         if !self.handle.flag(3) {
             return Ok(None);
         }
         let response = self.call("GetResultSetMetadata")?;
-        let name = |column: &Value| column.as_struct().and_then(|column| column.get(1)).map(to_text);
-        Ok(Some(
-            required(&response, 2)?.list(1).iter().map(|column| name(column).unwrap_or_default()).collect(),
-        ))
+        let columns = required(&response, 2)?.list(1).iter().filter_map(Value::as_struct);
+        Ok(Some(columns.map(ResultColumn::decode).collect()))
     }
 
     /// The next rows; none at the end of the result.

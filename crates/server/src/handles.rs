@@ -75,13 +75,20 @@ impl Handles {
         handle.and_then(find).ok_or_else(|| Failure::of_request("Invalid OperationHandle"))
     }
 
-    /// Whether it names a session or an operation that somebody other than `user` logged in for.
-    pub fn is_foreign(&self, handle: Handle, user: &str) -> bool {
+    /// Whether it names a session or an operation that somebody other than `user` logged in for, or that
+    /// a gateway opened for another than the user whom it now `acts_for`.
+    pub fn is_foreign(&self, handle: Handle, user: &str, acts_for: Option<&str>) -> bool {
         let open = self.0.lock();
         let session = open.operations.get(&handle).map_or(handle, |operation| operation.session);
         open.sessions.get(&session).is_some_and(|OpenSession { session, .. }| {
             session.origin().real_user.as_deref().unwrap_or(session.user()) != user
+                || acts_for.is_some_and(|acts_for| acts_for != session.user())
         })
+    }
+
+    /// How many sessions a connection has.
+    pub fn count_of(&self, connection: u64) -> usize {
+        self.0.lock().sessions.values().filter(|open| open.connection == connection).count()
     }
 
     pub fn close_operation(&self, handle: Handle) {

@@ -5,20 +5,26 @@
 //! that the first can answer polls, fetches and cancellations.
 
 mod buffer;
+mod channel;
 mod client;
 mod handles;
+mod http;
 mod login;
-mod metadata;
+pub mod metadata;
 mod operation;
-mod peer;
+mod progress;
 mod protocol;
+mod result_column;
 mod row_set;
 mod server;
 mod service;
-mod web;
 mod workers;
 
-pub use client::{Client, ClientError, ClientOperation, ConnectOptions, TextRow};
+pub use client::{Client, ClientError, ClientOperation, ConnectOptions, Polled, TextRow};
+pub use operation::CACHE_LINE_PREFIX;
+pub use progress::{Progress, STARTED_LINE_PREFIX};
+pub use result_column::{ColumnKind, ResultColumn};
 pub use protocol::Failure;
 pub use server::Server;
-pub use web::serve_status_page;
+pub use service::begin_session;
+pub use workers::Workers;

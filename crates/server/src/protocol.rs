@@ -20,6 +20,7 @@ pub const MAX_FETCH_ROWS: usize = 10_000;
 
 /// The key under which `OpenSession` tells which run of which daemon answered.
 pub const DAEMON_ID_KEY: &str = "llap.daemon.id";
+pub const THRIFT_MEDIA_TYPE: &str = "application/x-thrift";
 
 /// `TOperationState`.
 pub mod state {

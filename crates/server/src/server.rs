@@ -1,4 +1,4 @@
-//! The listener, and the loop that serves one connection.
+//! The listeners, and the loop that serves one binary connection.
 //!
 //! Whatever a connection sends or fails to send ends that connection and its sessions, nothing else.
 
@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
-use llap_auth::Gate;
+use llap_auth::{Gate, peer};
 use llap_core::{Error, Result};
 use llap_session::{ClientLimits, Engine};
 use llap_thrift::{Message, Stream, Struct, Transport, malformed};
@@ -17,10 +17,10 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::login::{Login, shake_hands};
 use crate::service::{Caller, Service};
-use crate::{peer, workers};
+use crate::{http, workers};
 
 /// Hive's `hive.server2.max.message.size`.
-const MAX_MESSAGE_BYTES: usize = 100 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 100 << 20;
 /// How many connections beyond the limit are told of it. Any more are only closed.
 const SURPLUS_CONNECTIONS: usize = 64;
 /// Any connection beyond this many gives back its memory once it has been silent for the pause.
@@ -36,15 +36,15 @@ const REFUSED_MESSAGE_BYTES: usize = 1 << 16;
 const REFUSED_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The kinds of `TApplicationException`.
-const UNKNOWN_EXCEPTION: i32 = 0;
-const UNKNOWN_METHOD: i32 = 1;
+pub(crate) const UNKNOWN_EXCEPTION: i32 = 0;
+pub(crate) const UNKNOWN_METHOD: i32 = 1;
 
-/// HiveServer2's port.
+/// HiveServer2's ports: the binary one, the one for HTTP, or both.
 pub struct Server {
-    service: Service,
+    service: Arc<Service>,
     limits: ClientLimits,
-    listener: TcpListener,
-    port: u16,
+    binary: Option<(TcpListener, u16)>,
+    http: Option<llap_http::Listener>,
     connections: Mutex<Connections>,
     connection_ended: Condvar,
     stopped: Condvar,
@@ -57,14 +57,19 @@ struct Connections {
 }
 
 impl Server {
-    /// Port 0 picks a free one.
+    /// `port` is the binary one, if the gate's transports have it. 0 picks a free one.
     pub fn start(engine: Arc<Engine>, gate: Arc<Gate>, port: u16) -> Result<Arc<Self>> {
-        let (listener, port) = listen(&gate, port)?;
+        let (limits, transports, auditor) =
+            (engine.client_limits(), gate.transports().clone(), engine.clone());
+        gate.audit_with(move |user, address, refusal| auditor.audit_login(user, address, refusal));
+        let binary = transports.has_binary.then(|| listen(&gate, port, "--port")).transpose()?;
+        let service = Arc::new(Service::new(engine, gate));
+        let http = transports.http_port.map(|port| http::start(service.clone(), port, limits.connections));
         let server = Arc::new(Self {
-            limits: engine.client_limits(),
-            service: Service::new(engine, gate),
-            listener,
-            port,
+            limits,
+            service,
+            binary,
+            http: http.transpose()?,
             connections: Mutex::default(),
             connection_ended: Condvar::new(),
             stopped: Condvar::new(),
@@ -82,8 +87,18 @@ impl Server {
         &self.service.gate
     }
 
+    /// The port that clients are sent to: the binary one if there is one.
     pub fn port(&self) -> u16 {
-        self.port
+        self.binary.as_ref().map(|(_, port)| *port).or(self.http_port()).unwrap_or_default()
+    }
+
+    /// The path on [`Server::port`], if that speaks HTTP.
+    pub fn http_path(&self) -> Option<&str> {
+        self.binary.is_none().then_some(&self.gate().transports().http_path)
+    }
+
+    pub fn http_port(&self) -> Option<u16> {
+        self.http.as_ref().map(llap_http::Listener::port)
     }
 
     /// Differs for every start, so a client can tell this server from another on the same port.
@@ -102,7 +117,8 @@ impl Server {
     }
 
     /// Refuses new connections and statements, and waits until clients have the results of those that
-    /// have begun, the time for that is up, or `is_urgent`.
+    /// have begun, the time for that is up, or `is_urgent`. The port for HTTP stays open, since its clients
+    /// may fetch on new connections.
     pub fn drain(&self, mut is_urgent: impl FnMut() -> bool) {
         self.service.engine.workload().drain();
         self.stop_listening(&mut self.connections.lock());
@@ -115,6 +131,10 @@ impl Server {
 
     /// Drops every client, and gives their cancelled statements `patience` to clean up.
     pub fn stop(&self, patience: Duration) {
+        if let Some(listener) = &self.http {
+            listener.stop(Duration::ZERO);
+            self.service.handles.close_sessions_of(http::ANY_CONNECTION);
+        }
         let mut connections = self.connections.lock();
         self.stop_listening(&mut connections);
         for socket in connections.open.values() {
@@ -126,8 +146,10 @@ impl Server {
     fn stop_listening(&self, connections: &mut Connections) {
         connections.is_stopped = true;
         self.stopped.notify_all();
-        // This wakes the thread in `accept`.
-        let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
+        if let Some((listener, _)) = &self.binary {
+            // This wakes the thread in `accept`.
+            let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+        }
     }
 
     fn expire(&self, interval: Duration) {
@@ -138,7 +160,8 @@ impl Server {
     }
 
     fn accept(self: Arc<Self>) {
-        for (number, socket) in (0..).zip(self.listener.incoming()) {
+        let Some((listener, _)) = &self.binary else { return };
+        for (number, socket) in (0..).zip(listener.incoming()) {
             let mut connections = self.connections.lock();
             if connections.is_stopped {
                 return;
@@ -165,14 +188,14 @@ impl Server {
     }
 }
 
-/// Binds a port, and tells which.
-pub(crate) fn listen(gate: &Gate, port: u16) -> Result<(TcpListener, u16)> {
+/// Binds a port, and tells which. `chooser` is the flag or the setting that names it.
+pub(crate) fn listen(gate: &Gate, port: u16, chooser: &str) -> Result<(TcpListener, u16)> {
     let bind = || {
         let listener = TcpListener::bind((gate.address(), port))?;
         let port = listener.local_addr()?.port();
         io::Result::Ok((listener, port))
     };
-    bind().map_err(|cause| Error::io(format!("listen on port {port}"), cause))
+    bind().map_err(|cause| Error::listen((gate.address(), port).into(), chooser, cause))
 }
 
 /// A failure to accept, such as a lack of file descriptors, would otherwise repeat at once.
@@ -199,7 +222,7 @@ impl Connection {
         let from = socket.peer_addr()?.ip().to_canonical();
         let admit = || gate.admit(from).ok_or_else(|| malformed("too many logins at once"));
         let _stranger = gate.authenticates().then(admit).transpose()?;
-        let refusal = if !gate.authenticates() && !peer::is_own_user(&socket) {
+        let refusal = if !gate.authenticates() && !peer::is_own_socket(&socket) {
             Some(peer::REFUSAL.to_owned())
         } else {
             (self.others >= limit)
@@ -210,9 +233,7 @@ impl Connection {
         transport.stream().set_deadline(Some(Instant::now() + patience))?;
         let login = shake_hands(&mut transport, gate, refusal.as_deref())?;
         let is_unknown = gate.authenticates() && login.identity.is_none();
-        if let Some(reason) =
-            refusal.as_deref().or(is_unknown.then_some("This daemon needs a password: use SASL PLAIN"))
-        {
+        if let Some(reason) = refusal.as_deref().or(is_unknown.then(|| gate.demand())) {
             let call = transport.receive(REFUSED_MESSAGE_BYTES)?;
             transport.send(&exception(call, UNKNOWN_EXCEPTION, reason))?;
             return Err(malformed(reason));
@@ -237,22 +258,13 @@ impl Connection {
             if self.others >= FEW_CONNECTIONS && !transport.stirs_within(IDLE_PAUSE)? {
                 return self.rest(transport, login);
             }
-            let mut call = transport.receive(MAX_MESSAGE_BYTES)?;
+            let call = transport.receive(MAX_MESSAGE_BYTES)?;
             if call.kind != Message::CALL {
                 return Err(malformed("the message is not a call"));
             }
-            let request = std::mem::take(&mut call.body).into_child(1).unwrap_or_default();
-            let caller = Caller { connection: self.number, login: &login, transport: &transport };
-            let reply = match self.server.service.call(&call.method, &request, &caller) {
-                Some(response) => {
-                    Message { kind: Message::REPLY, body: Struct::new().with(0, response), ..call }
-                }
-                // impyla tries Impala's methods first, and falls back only on this exception.
-                None => {
-                    let reason = format!("Invalid method name: '{}'", call.method);
-                    exception(call, UNKNOWN_METHOD, &reason)
-                }
-            };
+            let caller =
+                Caller { connection: self.number, login: &login, is_gone: &|| transport.is_closed() };
+            let reply = self.server.service.reply_to(call, &caller);
             transport.send(&reply)?;
         }
     }
@@ -274,6 +286,6 @@ fn report(ended: io::Result<()>) {
     }
 }
 
-fn exception(call: Message, kind: i32, reason: &str) -> Message {
+pub(crate) fn exception(call: Message, kind: i32, reason: &str) -> Message {
     Message { kind: Message::EXCEPTION, body: Struct::new().with(1, reason).with(2, kind), ..call }
 }

@@ -8,7 +8,7 @@ use llap_auth::Gate;
 use llap_core::array::{Rows, from_values};
 use llap_core::{DataType, Error, Field, Value as Cell};
 use llap_session::{Engine, Origin, Session};
-use llap_thrift::{Struct, Transport, Value};
+use llap_thrift::{Message, Struct, Value};
 use uuid::Uuid;
 
 use crate::buffer::Buffers;
@@ -21,6 +21,7 @@ use crate::protocol::{
     OLDEST_VERSION, STATUS_ERROR, STATUS_SUCCESS, state,
 };
 use crate::row_set;
+use crate::server::{UNKNOWN_METHOD, exception};
 use crate::workers::Workers;
 
 /// The longest wait for a state to change. JDBC cannot send a cancellation until a poll returns.
@@ -45,7 +46,8 @@ pub struct Service {
 pub struct Caller<'a> {
     pub connection: u64,
     pub login: &'a Login,
-    pub transport: &'a Transport,
+    /// Never blocks.
+    pub is_gone: &'a dyn Fn() -> bool,
 }
 
 impl Caller<'_> {
@@ -54,7 +56,7 @@ impl Caller<'_> {
         loop {
             match attempt()? {
                 Some(outcome) => return Ok(outcome),
-                None if self.transport.is_closed() => return Err(Failure::of_request("The client is gone")),
+                None if (self.is_gone)() => return Err(Failure::of_request("The client is gone")),
                 None => {}
             }
         }
@@ -68,12 +70,26 @@ impl Service {
         Self { daemon_id, engine, gate, workers: Arc::default(), handles: Handles::default(), buffers }
     }
 
+    pub fn reply_to(&self, mut call: Message, caller: &Caller) -> Message {
+        let request = std::mem::take(&mut call.body).into_child(1).unwrap_or_default();
+        match self.call(&call.method, &request, caller) {
+            Some(response) => Message { kind: Message::REPLY, body: Struct::new().with(0, response), ..call },
+            // impyla tries Impala's methods first, and falls back only on this exception.
+            None => {
+                let reason = format!("Invalid method name: '{}'", call.method);
+                exception(call, UNKNOWN_METHOD, &reason)
+            }
+        }
+    }
+
     /// `None` for a method that we do not have.
-    pub fn call(&self, method: &str, request: &Struct, caller: &Caller) -> Option<Struct> {
+    fn call(&self, method: &str, request: &Struct, caller: &Caller) -> Option<Struct> {
         // Another user's handle gets the same answer as none.
         let user = caller.login.identity.as_ref().filter(|_| self.gate.authenticates());
         let is_foreign = user.is_some_and(|it| {
-            Handle::of_request(request).is_some_and(|handle| self.handles.is_foreign(handle, &it.user))
+            let acts_for = caller.login.acts_for.as_deref();
+            Handle::of_request(request)
+                .is_some_and(|handle| self.handles.is_foreign(handle, &it.user, acts_for))
         });
         let request = if is_foreign { &Struct::new() } else { request };
         // The one response without a status.
@@ -122,8 +138,18 @@ impl Service {
         }
         let configuration = request.text_map(4);
         let proxy = configuration.iter().find(|(key, _)| key.ends_with("hive.server2.proxy.user"));
-        let session =
-            self.begin_session(caller.login, proxy.map(|(_, user)| user.as_str()), request.text(2))?;
+        let (asked, of_gateway) = (proxy.map(|(_, user)| user.as_str()), caller.login.acts_for.as_deref());
+        // The gateway's client chooses the configuration, and has none of the gateway's privilege.
+        if asked.zip(of_gateway).is_some_and(|(asked, given)| self.gate.spelling_of(asked) != given) {
+            return Err(Failure::of_request("doAs and hive.server2.proxy.user name different users"));
+        }
+        let session = begin_session(
+            &self.engine,
+            &self.gate,
+            (caller.login.identity.as_ref(), caller.login.address),
+            of_gateway.or(asked),
+            request.text(2),
+        )?;
         for (key, value) in &configuration {
             match key.strip_prefix("set:").unwrap_or(key) {
                 "use:database" => session.use_database(value)?,
@@ -138,32 +164,6 @@ impl Service {
             (DAEMON_ID_KEY, self.daemon_id.as_str()),
         ]);
         Ok(Struct::new().with(2, version(request)).with(3, handle.encode()).with(4, configuration))
-    }
-
-    fn begin_session(
-        &self,
-        login: &Login,
-        proxied: Option<&str>,
-        claimed: Option<&str>,
-    ) -> Result<Session, Error> {
-        let mut origin = Origin { address: login.address.to_string(), ..Origin::default() };
-        let session = match &login.identity {
-            Some(real) if self.gate.authenticates() => {
-                let system_groups = |user: &str| self.engine.session(user).groups().to_vec();
-                let acting =
-                    self.gate.act_for(real, proxied.unwrap_or(&real.user), login.address, system_groups)?;
-                origin.real_user = (acting.user != real.user).then(|| real.user.clone());
-                origin.groups = acting.groups;
-                self.engine.session(&acting.user)
-            }
-            // The connection already has the daemon's own rights, so a name gives no more of them.
-            named => {
-                let user = proxied.or(named.as_ref().map(|it| it.user.as_str())).or(claimed);
-                self.engine.session(user.filter(|user| !user.is_empty()).unwrap_or("anonymous"))
-            }
-        };
-        session.set_origin(origin);
-        Ok(session)
     }
 
     fn close_session(&self, request: &Struct) -> Response {
@@ -225,6 +225,7 @@ impl Service {
 
     fn describe(&self, call: &metadata::Call, request: &Struct) -> Response {
         let (session_handle, session) = self.session(request)?;
+        session.audit(call.method, &Ok(()))?;
         let (columns, rows) = call.answer(self.engine.catalog(), &session, request)?;
         let operation = Arc::new(Operation::finished(columns, rows, &self.buffers)?);
         Ok(Struct::new().with(2, self.register(session_handle, call.operation_type, operation)?.1))
@@ -252,11 +253,14 @@ impl Service {
         })?;
         let millis =
             |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+        let is_ready = status.state != state::RUNNING;
+        let progress = request.flag(2).then(|| operation.progress(is_ready)).flatten();
         let response = Struct::new()
             .with(2, status.state)
             .with(7, millis(operation.started))
             .with(8, status.completed.map_or(0, millis))
             .with(9, operation.columns.is_some())
+            .with_optional(10, progress.map(|record| crate::progress::encode(&record, is_ready)))
             .with(11, status.modified_rows.map_or(-1, |rows| rows as i64));
         Ok(match status.failure {
             Some(failure) => failure.append_to(response),
@@ -315,6 +319,33 @@ impl Service {
     fn operation(&self, request: &Struct) -> Result<(Handle, Arc<Operation>), Failure> {
         self.handles.operation(Handle::of_request(request))
     }
+}
+
+/// The session of whoever has passed the gate, or of the user whom that one acts for.
+pub fn begin_session(
+    engine: &Arc<Engine>,
+    gate: &Gate,
+    (identity, address): (Option<&llap_auth::Identity>, std::net::IpAddr),
+    proxied: Option<&str>,
+    claimed: Option<&str>,
+) -> Result<Session, Error> {
+    let mut origin = Origin { address: address.to_string(), ..Origin::default() };
+    let session = match identity {
+        Some(real) if gate.authenticates() => {
+            let system_groups = |user: &str| engine.session(user).groups().to_vec();
+            let acting = gate.act_for(real, proxied.unwrap_or(&real.user), address, system_groups)?;
+            origin.real_user = (acting.user != real.user).then(|| real.user.clone());
+            origin.groups = acting.groups;
+            engine.session(&acting.user)
+        }
+        // The connection already has the daemon's own rights, so a name gives no more of them.
+        named => {
+            let user = proxied.or(named.as_ref().map(|it| it.user.as_str())).or(claimed);
+            engine.session(user.filter(|user| !user.is_empty()).unwrap_or("anonymous"))
+        }
+    };
+    session.set_origin(origin);
+    Ok(session)
 }
 
 /// As in Hive, this is a command to the server and no part of HiveQL.

@@ -23,12 +23,16 @@ pub fn open_catalog(directory: &DataDirectory, settings: &Settings) -> Result<Ar
     }
     let uris = settings.text(keys::METASTORE_URIS);
     if !uris.is_empty() {
-        let user = ["HADOOP_USER_NAME", "USER"].iter().find_map(|name| std::env::var(name).ok());
+        let kerberos = crate::kerberos::for_metastore(settings)?;
+        let user = kerberos.as_ref().and_then(|it| it.login.short_name()).map(str::to_owned);
+        let user =
+            user.or_else(|| ["HADOOP_USER_NAME", "USER"].iter().find_map(|name| std::env::var(name).ok()));
         let client = Client::new(ClientOptions {
             uris: uris.to_owned(),
             user: user.unwrap_or_else(|| "llap".into()),
             connect_timeout: settings.duration(keys::METASTORE_CONNECT_TIMEOUT).unwrap_or(LONGEST_WAIT),
             reply_timeout: settings.duration(keys::METASTORE_TIMEOUT).unwrap_or(LONGEST_WAIT),
+            kerberos,
         })?;
         return Ok(Arc::new(MetastoreCatalog::open(client, local)?));
     }

@@ -58,6 +58,7 @@ pub struct Engine {
     pub(crate) short_lived: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
     pub(crate) cluster: std::sync::OnceLock<Arc<dyn llap_stages::Cluster>>,
     pub(crate) digests: crate::code::Digests,
+    pub(crate) views: crate::views::Registry,
     memory_limit_bytes: usize,
     catalog: Arc<dyn Catalog>,
     writer: Mutex<()>,
@@ -134,6 +135,7 @@ impl Engine {
             services: std::sync::OnceLock::new(),
             short_lived: std::sync::OnceLock::new(),
             digests: crate::code::Digests::default(),
+            views: Default::default(),
             writer: Mutex::default(),
             directory,
         }))

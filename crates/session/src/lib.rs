@@ -30,6 +30,7 @@ mod system;
 mod temporary;
 mod transactions;
 mod trial;
+mod views;
 mod warehouse;
 mod workload;
 

@@ -81,6 +81,9 @@ impl Hdfs {
         client: &Arc<Client>,
         call: impl Future<Output = Result<T, HdfsError>>,
     ) -> Result<T, HdfsError> {
+        // Any call may need a new connection, and this thread may be the one that makes it.
+        llap_kerberos::renew_lent_tickets()?;
+        llap_kerberos::use_lent_tickets();
         if let Ok(result) = tokio::time::timeout(self.config.timeout, call).await {
             return result;
         }
@@ -179,6 +182,14 @@ impl Backend for Hdfs {
         self.create(&path_of(&temporary), 0o666 & !umask, content).await?;
         self.rename_over(&temporary, file, true).await?;
         self.entry(file).await?.map(drop).ok_or_else(|| "it was removed while it was written".into())
+    }
+
+    async fn write_new(&self, file: &Location, bytes: &Bytes) -> Outcome<bool> {
+        let temporary = file.parent().ok_or("it is the root directory")?.join(temporary_name());
+        self.write(&temporary, Content::Bytes(bytes)).await?;
+        let Err(failure) = self.rename_over(&temporary, file, false).await else { return Ok(true) };
+        self.remove(&temporary).await.ok();
+        self.entry(file).await?.map(|_| false).ok_or(failure)
     }
 
     async fn create_directory(&self, directory: &Location) -> Outcome<()> {

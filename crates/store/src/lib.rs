@@ -107,6 +107,11 @@ impl Stores {
         self.each("inspect", locations, |it| it, |store, location| store.entry(location))
     }
 
+    /// Quicker, for what can only be files.
+    pub fn files(&self, locations: &[Location]) -> Result<Vec<Option<Entry>>> {
+        self.each("inspect", locations, |it| it, |store, location| store.file_entry(location))
+    }
+
     /// One level, sorted, with hidden names too. Empty if the directory is missing.
     pub fn list(&self, directory: &Location) -> Result<Vec<Entry>> {
         Ok(self.list_all(std::slice::from_ref(directory))?.remove(0))
@@ -180,6 +185,13 @@ impl Stores {
     pub fn write(&self, location: &Location, bytes: Bytes) -> Result<()> {
         let file = [(location, bytes)];
         self.each("write", &file, |it| it.0, |store, it| store.write(it.0, Content::Bytes(&it.1))).map(drop)
+    }
+
+    /// As [`Stores::write`], unless the name is taken: of writers that race, exactly one makes the file.
+    /// If a reply is lost that one may get `false` too, so the bytes should tell who wrote them.
+    pub fn write_new(&self, location: &Location, bytes: Bytes) -> Result<bool> {
+        let file = [(location, bytes)];
+        Ok(self.each("write", &file, |it| it.0, |store, it| store.write_new(it.0, &it.1))?[0])
     }
 
     /// Puts staged local files in place as [`Stores::write`] would. Each is moved if it can be, and
@@ -355,7 +367,8 @@ fn runtime() -> std::io::Result<&'static Runtime> {
     if let Some(runtime) = RUNTIME.get() {
         return Ok(runtime);
     }
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().thread_name("llap-store").enable_all().build()?;
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.thread_name("llap-store").on_thread_start(llap_kerberos::use_lent_tickets);
+    let runtime = builder.enable_all().build()?;
     Ok(RUNTIME.get_or_init(|| runtime))
 }

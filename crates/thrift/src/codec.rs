@@ -74,6 +74,8 @@ pub enum Value {
     Struct(Struct),
     /// The tag of the items, and the items. A set is read as a list.
     List(u8, Vec<Value>),
+    /// The same, to be written as a set.
+    Set(u8, Vec<Value>),
     /// The tags of keys and values, and the entries.
     Map(u8, u8, Vec<(Value, Value)>),
     /// The tag of the items, their number, and their wire form. Result columns are written this way.
@@ -83,6 +85,10 @@ pub enum Value {
 impl Value {
     pub fn structs(items: impl IntoIterator<Item = Struct>) -> Self {
         Self::List(tag::STRUCT, items.into_iter().map(Self::Struct).collect())
+    }
+
+    pub fn lists(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::List(tag::LIST, items.into_iter().collect())
     }
 
     pub fn texts<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> Self {
@@ -132,6 +138,7 @@ impl Value {
             Self::Bytes(_) => tag::BYTES,
             Self::Struct(_) => tag::STRUCT,
             Self::List(..) | Self::EncodedList(..) => tag::LIST,
+            Self::Set(..) => tag::SET,
             Self::Map(..) => tag::MAP,
         }
     }
@@ -146,7 +153,7 @@ impl Value {
             Self::Double(value) => out.extend(value.to_be_bytes()),
             Self::Bytes(bytes) => write_bytes(out, bytes),
             Self::Struct(fields) => fields.write(out),
-            Self::List(tag, items) => {
+            Self::List(tag, items) | Self::Set(tag, items) => {
                 out.push(*tag);
                 write_length(out, items.len());
                 items.iter().for_each(|item| item.write(out));

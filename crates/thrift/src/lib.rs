@@ -8,4 +8,4 @@ mod transport;
 
 pub use codec::{Decoder, Message, Struct, Value, malformed, tag, write_bytes, write_sized};
 pub use stream::Stream;
-pub use transport::{Sasl, Transport};
+pub use transport::{Protection, Sasl, Transport};

@@ -2,7 +2,7 @@
 //!
 //! Each message leaves in one write with `TCP_NODELAY` set, so no reply waits for an acknowledgement.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::net::TcpStream;
 
 use crate::Stream;
@@ -22,6 +22,14 @@ pub enum Sasl {
     Complete = 5,
 }
 
+/// A SASL security layer, which signs or encrypts each frame.
+pub trait Protection: Send {
+    /// The most that the other side takes in one frame, before wrapping. It is not 0.
+    fn frame_bytes(&self) -> usize;
+    fn wrap(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>>;
+    fn unwrap(&mut self, frame: &[u8]) -> io::Result<Vec<u8>>;
+}
+
 pub struct Transport {
     input: Input,
     output: Vec<u8>,
@@ -30,7 +38,7 @@ pub struct Transport {
 impl Transport {
     /// Messages are bare until [`Transport::begin_frames`].
     pub fn new(stream: Stream) -> Self {
-        let input = Input { stream: BufReader::with_capacity(1 << 16, stream), frame_left: None };
+        let input = Input { stream: BufReader::with_capacity(1 << 16, stream), framing: Framing::None };
         Self { input, output: Vec::new() }
     }
 
@@ -45,7 +53,7 @@ impl Transport {
         let credentials = format!("\0{user}\0{password}");
         self.send_sasl(&[(Sasl::Start, b"PLAIN"), (Sasl::Complete, credentials.as_bytes())])?;
         self.receive_sasl()?;
-        self.begin_frames();
+        self.begin_frames(None);
         Ok(())
     }
 
@@ -73,8 +81,11 @@ impl Transport {
     }
 
     /// Ends the handshake.
-    pub fn begin_frames(&mut self) {
-        self.input.frame_left = Some(0);
+    pub fn begin_frames(&mut self, protection: Option<Box<dyn Protection>>) {
+        self.input.framing = match protection {
+            Some(protection) => Framing::Protected { protection, frame: Cursor::default(), budget_bytes: 0 },
+            None => Framing::Clear { left: 0 },
+        };
     }
 
     pub fn stream(&mut self) -> &mut Stream {
@@ -92,6 +103,10 @@ impl Transport {
 
     /// Whether input, or its end, comes within `patience`. If not, the output buffer is freed.
     pub fn stirs_within(&mut self, patience: std::time::Duration) -> io::Result<bool> {
+        if matches!(&self.input.framing, Framing::Protected { frame, .. } if frame.position() < frame.get_ref().len() as u64)
+        {
+            return Ok(true);
+        }
         self.socket().set_read_timeout(Some(patience))?;
         let filled = self.input.stream.fill_buf().map(drop);
         self.socket().set_read_timeout(None)?;
@@ -105,14 +120,23 @@ impl Transport {
     }
 
     pub fn receive(&mut self, budget_bytes: usize) -> io::Result<Message> {
+        if let Framing::Protected { budget_bytes: of_frames, .. } = &mut self.input.framing {
+            *of_frames = budget_bytes;
+        }
         Message::read(&mut self.input, budget_bytes)
     }
 
     pub fn send(&mut self, message: &Message) -> io::Result<()> {
-        if self.input.frame_left.is_some() {
-            write_sized(&mut self.output, |out| message.write(out));
-        } else {
-            message.write(&mut self.output);
+        match &mut self.input.framing {
+            Framing::None => message.write(&mut self.output),
+            Framing::Clear { .. } => write_sized(&mut self.output, |out| message.write(out)),
+            Framing::Protected { protection, .. } => {
+                let mut bytes = Vec::new();
+                message.write(&mut bytes);
+                for piece in bytes.chunks(protection.frame_bytes()) {
+                    write_bytes(&mut self.output, &protection.wrap(piece)?);
+                }
+            }
         }
         self.flush()
     }
@@ -126,25 +150,48 @@ impl Transport {
     }
 }
 
-/// The bytes that arrive, without the frames around them. A frame is never held whole, so its
-/// stated length needs no limit.
+/// The bytes that arrive, without the frames around them.
 struct Input {
     stream: BufReader<Stream>,
-    /// What is left of the current frame; `None` where there are no frames.
-    frame_left: Option<usize>,
+    framing: Framing,
+}
+
+enum Framing {
+    None,
+    /// Such a frame is never held whole, so its stated length needs no limit.
+    Clear {
+        left: usize,
+    },
+    /// A frame is unwrapped whole, and so may be as large as the message that is being read.
+    Protected {
+        protection: Box<dyn Protection>,
+        frame: Cursor<Vec<u8>>,
+        budget_bytes: usize,
+    },
 }
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(left) = &mut self.frame_left else { return self.stream.read(buffer) };
-        while *left == 0 {
-            let mut header = [0; 4];
-            self.stream.read_exact(&mut header)?;
-            *left = u32::from_be_bytes(header) as usize;
+        match &mut self.framing {
+            Framing::None => self.stream.read(buffer),
+            Framing::Clear { left } => {
+                while *left == 0 {
+                    let mut header = [0; 4];
+                    self.stream.read_exact(&mut header)?;
+                    *left = u32::from_be_bytes(header) as usize;
+                }
+                let wanted = buffer.len().min(*left);
+                let len = self.stream.read(&mut buffer[..wanted])?;
+                *left -= len;
+                Ok(len)
+            }
+            Framing::Protected { protection, frame, budget_bytes } => {
+                while frame.fill_buf()?.is_empty() {
+                    let wrapped = Decoder { input: &mut self.stream, budget_bytes: *budget_bytes }.bytes()?;
+                    *frame = Cursor::new(protection.unwrap(&wrapped)?);
+                }
+                frame.read(buffer)
+            }
         }
-        let wanted = buffer.len().min(*left);
-        let len = self.stream.read(&mut buffer[..wanted])?;
-        *left -= len;
-        Ok(len)
     }
 }

@@ -344,6 +344,17 @@ settings! {
     EXTENDED_BOOLEANS: Session, "hive.lazysimple.extended_boolean_literal", "false", Kind::Flag,
         "Whether `t`, `f`, `1` and `0` in a text file are booleans.";
 
+    VIEW_REWRITING: Session, "hive.materializedview.rewriting", "true", Kind::Flag,
+        "Whether queries are answered from [materialized views](materialized-views.md).";
+    VIEW_WINDOW: Session, "hive.materializedview.rewriting.time.window", "0min", Kind::Duration,
+        "The `rewriting.time.window` of a materialized view that is created without one. It does not act on queries.";
+    INCREMENTAL_REBUILD: Session, "hive.materializedview.rebuild.incremental", "true", Kind::Flag,
+        "Whether `REBUILD` reads only new rows where it can.";
+    VIEW_FORMAT: Session, "hive.materializedview.fileformat", "ORC", Kind::Format,
+        "The format of a materialized view created without `STORED AS`.";
+    VIEW_REFRESH_PERIOD: Daemon, "hive.server2.materializedviews.registry.refresh.period", "60s", Kind::Duration,
+        "How long it may take until queries use a view that another program has created or rebuilt in the metastore.";
+
     EXCLUSIVE_WRITES: Session, "hive.txn.xlock.write", "true", Kind::Flag,
         "Whether `UPDATE`, `DELETE` and `MERGE` wait for each other. If not, the later of two in one partition fails.";
     LOCK_TIMEOUT: Session, "llap.lock.timeout", "3600s", Kind::Duration,

@@ -15,8 +15,11 @@ const ESTABLISHED: &str = "01";
 pub const REFUSAL: &str =
     "Permission denied: this daemon serves only the operating-system user who started it";
 
-pub fn is_own_user(socket: &TcpStream) -> bool {
-    let (Ok(client), Ok(server)) = (socket.peer_addr(), socket.local_addr()) else { return false };
+pub fn is_own_socket(socket: &TcpStream) -> bool {
+    matches!((socket.peer_addr(), socket.local_addr()), (Ok(client), Ok(server)) if is_own_user(client, server))
+}
+
+pub fn is_own_user(client: SocketAddr, server: SocketAddr) -> bool {
     // Java connects to an IPv4 address from an IPv6 socket.
     let mut tables = ["/proc/net/tcp", "/proc/net/tcp6"].iter().cycle().take(2 * ATTEMPTS);
     let search = || tables.find_map(|path| find_owner(&fs::read_to_string(path).ok()?, client, server));
@@ -108,8 +111,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (socket, _) = listener.accept().unwrap();
-        assert!(is_own_user(&socket));
+        assert!(is_own_socket(&socket));
         drop(client);
-        assert!(!is_own_user(&socket));
+        assert!(!is_own_socket(&socket));
     }
 }
