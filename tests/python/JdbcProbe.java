@@ -52,8 +52,21 @@ public class JdbcProbe {
     print("primary_keys", metadata.getPrimaryKeys(null, schema, "parent"), 3, 4, 5, 6);
     ResultSet references = metadata.getCrossReference(null, schema, "parent", null, schema, "child");
     print("foreign_keys", references, 3, 4, 7, 8, 9, 12, 13);
+    // A database browser asks these of every table, and reads a definition as the rows of one column.
+    int indexes = count(metadata.getIndexInfo(null, schema, "parent", false, true));
+    int imported = count(metadata.getImportedKeys(null, schema, "parent"));
+    print("browsed", indexes + " " + imported + " " + count(metadata.getProcedures(null, schema, "%")));
+    print("definition", connection.createStatement().executeQuery("SHOW CREATE TABLE cheap"), 1);
     print("table_types", metadata.getTableTypes(), 1);
     print("types", metadata.getTypeInfo(), 1, 2);
+  }
+
+  static int count(ResultSet rows) throws SQLException {
+    int count = 0;
+    while (rows != null && rows.next()) {
+      count++;
+    }
+    return count;
   }
 
   static void probeScrolling(Connection connection) throws SQLException {

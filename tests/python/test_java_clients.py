@@ -1,5 +1,6 @@
 """Real Beeline and Hive's JDBC drivers."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ FROM_HIVE = {
     "functions": "explode,2",
     "primary_keys": "parent,id,1,parent_key",
     "foreign_keys": "parent,id,child,parent_id,1,to_parent,parent_key",
+    "browsed": "0 0 0",
     "scrolled": "1;2",
     "missing": "HiveSQLException 42S02 10001",
     "cancelled": "SQLException 01000 0",
@@ -44,6 +46,7 @@ def test_jdbc_driver(url, version, options):
     seen = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
     assert {name: seen.get(name) for name in FROM_HIVE} == FROM_HIVE
     assert seen["table_types"] == "TABLE;VIEW"
+    assert re.match(r"CREATE VIEW .*`cheap` .*AS SELECT", seen["definition"])
     assert seen["types"].startswith("VOID,0;BOOLEAN,16;TINYINT,-6;SMALLINT,5;INT,4;BIGINT,-5;FLOAT,6")
     # The older drivers do not read the count.
     assert seen["modified"] == "2" or version < "4"
@@ -82,8 +85,9 @@ def test_our_shell_prints_what_beeline_prints(url, tmp_path):
         WHERE n IN (1, 100) ORDER BY n;
         SELECT 1 AS a WHERE false;
         SELECT timestamp '2020-01-01 00:00:00' AS t, timestamp '2020-01-01 00:00:00.25' AS u, float(1.1) AS f,
-            cast(0 AS decimal(20, 10)) AS z, -0.000000012 AS s, 0.0000012 AS p, 10.00000001 AS d, array('a') AS a,
-            binary('ab') AS b, 'two\\nlines' AS l, interval '1' day AS i, date '2020-01-01' AS y;
+            cast(0 AS decimal(20, 10)) AS z, -0.000000012 AS s, 0.0000012 AS p, 10.00000001 AS d,
+            array('a') AS a, binary('ab') AS b, 'two\\nlines' AS l, interval '1' day AS i,
+            date '2020-01-01' AS y;
         SELECT pos, repeat('x', if(pos = 3, 70, pos DIV 400)) AS a, '\\u00e9' AS b
             FROM (SELECT posexplode(split(space(2099), ' '))) t;\n"""
     formats = ["table", "vertical", "csv2", "tsv2", "dsv", "csv", "tsv"]
@@ -93,3 +97,15 @@ def test_our_shell_prints_what_beeline_prints(url, tmp_path):
     script.write_text(script.read_text() + "".join(f"!set {option}\n{queries}" for option in options))
     arguments = ["-u", url, "-f", script]
     assert succeeded(llap("sql", *arguments)) == succeeded(run(PEER, "beeline", *arguments))
+
+
+def test_beeline_draws_progress_and_prints_the_summary(url):
+    script = f"""SET hive.tez.exec.print.summary=true;
+        SELECT max(n + 1) FROM default.numbers WHERE rand() < 2;
+        SET hive.query.timeout.seconds=3; {ENDLESS};"""
+    messages = run(PEER, "beeline", "-u", url, "-e", script).stderr
+    for title in ("Query Execution Summary", "Task Execution Summary", "LLAP IO Summary", "DATA_HIT"):
+        assert title in messages
+    assert re.search(r"VERTICES +MODE +STATUS +TOTAL", messages), messages
+    assert re.search(r"llap +RUNNING", messages)
+    assert re.search(r"VERTICES: \d+/\d+ .*%.*ELAPSED TIME", messages)

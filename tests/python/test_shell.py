@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -14,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from support import BINARY, ENDLESS, Sql, llap, succeeded
+from support import BINARY, Sql, llap, succeeded
 
 BARE = ["--silent=true", "--showHeader=false", "--outputformat=tsv2"]
 
@@ -140,8 +139,8 @@ AWKWARD = ["a,b", 'say "hi"', "two\nlines", "", None, "=1+1", "a|b <i>", "é😀
 
 
 def awkward(url, output_format):
-    query = r"""SELECT stack(8, 'a,b', 'say "hi"', 'two\nlines', '', string(NULL), '=1+1', 'a|b <i>', 'é😀') AS v"""
-    query = f"SELECT v AS `v`, -1.5 AS d, array(1) AS a, double('NaN') AS x FROM ({query}) t"
+    values = r"""'a,b', 'say "hi"', 'two\nlines', '', string(NULL), '=1+1', 'a|b <i>', 'é😀'"""
+    query = f"SELECT v, -1.5 AS d, array(1) AS a, double('NaN') AS x FROM (SELECT stack(8, {values}) v) t"
     arguments = ["sql", "-u", url, "--silent", f"--outputformat={output_format}", "-e", query]
     return succeeded(llap(*arguments))
 

@@ -50,9 +50,8 @@ def test_a_dbt_project(dbt, sql, tmp_path):
 
 @pytest.fixture
 def events(sql):
-    sql(
-        "CREATE TABLE events (id bigint, price decimal(7,2), at timestamp) PARTITIONED BY (day string, hour int)"
-    )
+    sql("""CREATE TABLE events (id bigint, price decimal(7,2), at timestamp)
+        PARTITIONED BY (day string, hour int)""")
     sql("""INSERT INTO events VALUES (1, 1.5, '2026-01-05 10:20:30', '2026-01-05', 10),
         (2, NULL, '2026-05-20 23:59:59', '2026-05-20', 23)""")
     sql("CREATE VIEW priced AS SELECT id FROM events WHERE price IS NOT NULL")

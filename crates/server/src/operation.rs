@@ -9,19 +9,24 @@
 //! - A fetch returns no rows only at the end of the result.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
 use jiff::tz::TimeZone;
 use llap_core::array::{AsLayout, Rows};
 use llap_core::{Cancellation, Code, Field, Layout, Result};
-use llap_session::{Outcome, Statement};
+use llap_session::{Outcome, Record, Statement, Watch};
 use llap_workload::{Phase, stand_aside};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::buffer::{BUFFER_BYTES, Buffer, Buffers};
+use crate::progress::STARTED_LINE_PREFIX;
 use crate::protocol::{Failure, state};
+
+/// Begins the line of the log that says where a statement's data came from.
+pub const CACHE_LINE_PREFIX: &str = "INFO  : Read ";
 
 pub struct Operation {
     /// `None` for a statement without a result set.
@@ -31,6 +36,9 @@ pub struct Operation {
     pub zone: TimeZone,
     pub started: SystemTime,
     cancellation: Cancellation,
+    /// Set when it begins to run, if its client may be told its progress.
+    watch: OnceLock<Watch>,
+    has_shown_progress: AtomicBool,
     progress: Mutex<Progress>,
     changed: Condvar,
 }
@@ -86,6 +94,8 @@ impl Operation {
             zone,
             started: SystemTime::now(),
             cancellation: Cancellation::default(),
+            watch: OnceLock::new(),
+            has_shown_progress: AtomicBool::new(false),
             progress: Mutex::new(progress),
             changed: Condvar::new(),
         }
@@ -100,15 +110,31 @@ impl Operation {
     }
 
     pub fn run(&self, statement: Statement) {
+        if let Some(watch) = statement.watch().filter(|_| statement.shows_progress) {
+            self.watch.get_or_init(|| watch);
+        }
         let log = |line: &str| self.log(line);
         let outcome = statement.run(&self.cancellation, &log, &mut |rows| self.push(rows));
         if let Ok(Outcome { scan, .. }) = &outcome
             && let chunks @ 1.. = scan.cache_hits + scan.cache_misses
         {
             let (hits, kibibytes) = (scan.cache_hits, scan.bytes_read.div_ceil(1024));
-            log(&format!("INFO  : {hits} of {chunks} chunks from the cache, {kibibytes} KiB from files"));
+            log(&format!(
+                "{CACHE_LINE_PREFIX}{hits} of {chunks} chunks from the cache, {kibibytes} KiB from files"
+            ));
+        } else if outcome.as_ref().is_ok_and(|outcome| outcome.is_reused) {
+            log(&format!("{CACHE_LINE_PREFIX}from the results cache"));
         }
         self.end(outcome.map(|outcome| outcome.modified_rows));
+    }
+
+    /// `None` for a statement that was ready at the first asking, so that short ones draw nothing.
+    pub fn progress(&self, is_ready: bool) -> Option<Arc<Record>> {
+        let watch = self.watch.get()?;
+        if !is_ready && !self.has_shown_progress.swap(true, Ordering::Relaxed) {
+            self.log(&format!("{STARTED_LINE_PREFIX}(queryId={})", self.query_id));
+        }
+        self.has_shown_progress.load(Ordering::Relaxed).then(|| watch.progress())
     }
 
     fn log(&self, line: &str) {

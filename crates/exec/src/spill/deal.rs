@@ -45,7 +45,7 @@ impl Run<'_> {
             (memory.allowance_bytes() / 4 / self.threads()).clamp(*RUN_BYTES.start(), *RUN_BYTES.end());
         memory.set(4 * self.threads() * run_bytes);
         let file = SpillFile::create(&self.context.memory.budget.spill_directory)?;
-        let runs = runs_of(&stored.pieces, run_bytes, |piece| piece.bytes + 16 * piece.rows);
+        let runs = runs_of(&stored.pieces, run_bytes, |piece| piece.working_bytes(16));
         let dealt = self.map(metrics, runs.len(), stored.rows(), |index| {
             let batches = runs[index].iter().map(Piece::load).collect::<Result<Vec<_>>>()?;
             let batch = Batch::concat(&batches, types)?;

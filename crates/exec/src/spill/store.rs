@@ -120,6 +120,11 @@ impl<'a, 'm> Store<'a, 'm> {
 }
 
 impl Piece {
+    /// What an operator needs that spends `row_bytes` on each row, besides its values.
+    pub fn working_bytes(&self, row_bytes: usize) -> usize {
+        self.bytes + self.rows * row_bytes
+    }
+
     pub(super) fn spilled(batch: &Batch, file: &Arc<SpillFile>, metrics: &Metrics) -> Result<Self> {
         let extent = file.append(batch)?;
         metrics.spilled_bytes.fetch_add(extent.len as u64, Ordering::Relaxed);
@@ -149,9 +154,8 @@ impl Stored<'_> {
         self.pieces.iter().map(|piece| piece.rows).sum()
     }
 
-    /// What an operator needs that spends `row_bytes` on each row, besides its values.
     pub fn working_bytes(&self, row_bytes: usize) -> usize {
-        self.pieces.iter().map(|piece| piece.bytes + piece.rows * row_bytes).sum()
+        self.pieces.iter().map(|piece| piece.working_bytes(row_bytes)).sum()
     }
 
     pub fn is_in_memory(&self) -> bool {

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use llap_server::{CACHE_LINE_PREFIX, ClientOperation, Polled, ResultColumn};
+use llap_server::{CACHE_LINE_PREFIX, ClientOperation, Polled, ResultColumn, STARTED_LINE_PREFIX};
 
 use super::pager::Pager;
 use super::{Printer, Shell};
@@ -46,6 +46,7 @@ impl Shell {
         for line in operation.log()? {
             match line.strip_prefix(CACHE_LINE_PREFIX) {
                 Some(hits) => closing += &format!(", {hits}"),
+                None if line.starts_with(STARTED_LINE_PREFIX) => {}
                 None => eprintln!("{line}"),
             }
         }

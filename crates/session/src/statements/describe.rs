@@ -23,10 +23,19 @@ const NO_COMMENT: &str = "from deserializer";
 pub fn describe(context: &Context, describe: Describe) -> Result<Statement> {
     let (name, partition, column, style) = match describe {
         Describe::Database { name, is_extended } => return database(context, &name, is_extended),
-        Describe::Function { name, .. } => return Ok(function(&name)),
+        Describe::Function { name, is_extended } => {
+            let lines = crate::code::describe(context, &name, is_extended)?;
+            return Ok(lines.map_or_else(|| function(&name), |lines| Statement::lines("tab_name", lines)));
+        }
         Describe::Table { name, partition, column, style } => (name, partition, column, style),
     };
-    let table = context.table(&name)?;
+    // SQLAlchemy looks in the error for the name as it wrote it.
+    let table = context.described_table(&name).map_err(|error| match error.code() {
+        Code::TableNotFound => Error::new(Code::TableNotFound, format!("Table not found {name}")),
+        _ => error,
+    })?;
+    // The catalog has no details or statistics of a system table.
+    let style = if crate::system::is_system(table.id) { DescribeStyle::Plain } else { style };
     let partition = Spec::find_if_given(context, &table, &partition)?;
     let table = partition.as_ref().map_or(table.clone(), |partition| table_of(&table, partition).into());
     if !column.is_empty() {
@@ -177,6 +186,7 @@ impl Page {
             ),
             None => {
                 let view = if let TableKind::View { query, .. } = &table.kind { query } else { "null" };
+                let view = table.materialized().map_or(view, |materialized| &materialized.query);
                 let fields = format!(
                     "{names}, owner:{}, createTime:{}, sd:{descriptor}, partitionKeys:{}, parameters:{}, \
                      viewOriginalText:{view}, viewExpandedText:{view}, tableType:{}",
@@ -216,6 +226,14 @@ impl Page {
             self.heading("# View Information");
             self.padded(["Original Query:", query]);
             self.padded(["Expanded Query:", query]);
+        }
+        if let Some(view) = table.materialized().filter(|_| partition.is_none()) {
+            let (facts, sources) = super::materialized::description(context, &table.clone().into(), view)?;
+            self.heading("# Materialized View Information");
+            facts.into_iter().for_each(|fact| self.padded(fact));
+            self.heading("# Materialized View Source table information");
+            self.0.push(["Table name", "Snapshot"].map(String::from).into());
+            self.0.extend(sources);
         }
         self.constraints(table, &details.constraints);
         Ok(())

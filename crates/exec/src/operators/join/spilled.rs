@@ -61,7 +61,7 @@ impl SpilledJoin<'_, '_> {
 
     fn in_passes(&self, left: &Stored, right: &Stored) -> Flow {
         let Self { run, shape, memory, demand, push } = *self;
-        let cost = |piece: &Piece| piece.bytes + piece.rows * shape.row_bytes();
+        let cost = |piece: &Piece| piece.working_bytes(shape.row_bytes());
         let mut passes = runs_of(&right.pieces, memory.allowance_bytes() + 1, cost);
         passes.resize(passes.len().max(1), &[]);
         // For each batch of each piece of the left input, which rows an earlier pass has matched.

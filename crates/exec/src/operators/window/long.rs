@@ -41,7 +41,7 @@ impl Run<'_> {
         let sorted = self.sort_with_peers(columns, stored, demand)?;
         let block_bytes = (memory.allowance_bytes() / 4).min(MOST_BLOCK_BYTES);
         memory.set(4 * block_bytes);
-        let blocks = runs_of(&sorted.pieces, block_bytes, |piece| piece.bytes + piece.rows * ROW_BYTES);
+        let blocks = runs_of(&sorted.pieces, block_bytes, |piece| piece.working_bytes(ROW_BYTES));
         let mut starts = vec![0];
         for block in &blocks {
             starts.push(starts[starts.len() - 1] + block.iter().map(|piece| piece.rows).sum::<usize>());
