@@ -1,8 +1,11 @@
-"""Times TPC-DS on two one-core daemons and on one two-core daemon. The tests use `Cluster` too.
+"""Measures a cluster on TPC-DS, with local mode off. The tests use `Cluster` too.
 
-    python -m bench.cluster --scale 10
+    python -m bench.cluster speed --scale 10
+    python -m bench.cluster affinity --scale 10
 
-Local mode is off. The coordinator has no core of its own, and shares both with the daemons.
+`speed` times two one-core daemons and one two-core daemon. The coordinator has no core of its own, and
+shares both with the daemons. `affinity` counts the hits of three daemons whose caches each hold half of
+the working set, and the splits that move to a fourth.
 """
 
 import argparse
@@ -14,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -42,10 +45,10 @@ class Member:
         command = [*self.command, *hiveconf([f"hive.llap.daemon.rpc.port={self.port}"])]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
-        match = re.search(r":(\d+)$", self.process.stdout.readline())
+        match = re.search(r"(\S+):(\d+)$", self.process.stdout.readline())
         if not match:
             raise RuntimeError(f"a daemon ended with status {self.process.wait()}")
-        self.port = int(match[1])
+        self.host, self.port = match[1].replace("127.0.0.1", "localhost"), int(match[2])
 
     def kill(self) -> None:
         self.process.kill()
@@ -74,7 +77,7 @@ class Cluster:
         return self.daemons[-1]
 
     def coordinator(self, data_dir: Path, arguments: Sequence[str] = ()) -> Daemon:
-        hosts = ",".join(f"localhost:{daemon.port}" for daemon in self.daemons)
+        hosts = ",".join(f"{daemon.host}:{daemon.port}" for daemon in self.daemons)
         own = ["--role", "coordinator", *hiveconf([f"hive.llap.daemon.service.hosts={hosts}"])]
         return self._exits.enter_context(Daemon(self.binary, data_dir, [*own, *self._arguments, *arguments]))
 
@@ -98,38 +101,15 @@ def measure(connection: Connection, queries: dict[str, str], runs: int) -> dict[
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "--binary", type=Path, default=os.environ.get("LLAP_BINARY") or ROOT / "target/release/llap"
-    )
-    parser.add_argument("--scale", type=float, default=10)
-    parser.add_argument("--runs", type=int, default=1)
-    parser.add_argument("--every", type=int, default=1, help="take only every n-th query")
-    parser.add_argument("--memory", default="3g", help="of each of the two daemons")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for the cluster")
-    options = parser.parse_args()
-    workload, cores = Workload("tpcds", options.scale), sorted(os.sched_getaffinity(0))[:2]
-    queries = dict(list(workload.queries().items())[:: options.every])
-    llap = Llap(workload, options.binary, "orc", [], TIMEOUT_SECONDS)
-    llap.load()
+def speed(options: argparse.Namespace, data_dir: Path, queries: dict[str, str], cluster: Cluster) -> bool:
+    cores = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, cores)
-
-    data_dir, settings = llap.directory / "data", [*NO_REUSE, "hive.exec.mode.local.auto=false", *options.set]
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        Cluster(options.binary, Path(directory), settings) as cluster,
-    ):
+    with cluster:
         for core in cores:
             cluster.add_daemon(["--memory", options.memory], ["taskset", "-c", str(core)])
-        with contextlib.closing(
-            Connection(cluster.coordinator(data_dir).port, TIMEOUT_SECONDS)
-        ) as connection:
+        with connect(cluster.coordinator(data_dir)) as connection:
             staged = measure(connection, queries, options.runs)
-    with (
-        Daemon(options.binary, data_dir, hiveconf(NO_REUSE)) as daemon,
-        contextlib.closing(Connection(daemon.port, TIMEOUT_SECONDS)) as connection,
-    ):
+    with Daemon(options.binary, data_dir, hiveconf(NO_REUSE)) as daemon, connect(daemon) as connection:
         alone = measure(connection, queries, options.runs)
         problems = {
             name: difference(sql, staged[name][1], alone[name][1], lambda sql: connection.execute(sql).rows())
@@ -142,8 +122,72 @@ def main() -> None:
             f"{name:6} {alone[name][0] * 1e3:7.1f} ms {staged[name][0] * 1e3:9.1f} ms {problems[name] or ''}"
         )
     one, two = (sum(seconds for seconds, _ in results.values()) for results in (alone, staged))
-    print(f"total  {one:8.2f} s {two:10.2f} s  {two / one:.2f}x")
-    sys.exit(any(problems.values()))
+    print(f"total  {one:8.2f} s {two:10.2f} s  {two / one:.2f}x (target: 1.5x)")
+    return not any(problems.values())
+
+
+def hit_rate(connection: Connection, queries: Iterable[str]) -> float:
+    plans = " ".join(str(connection.execute(f"EXPLAIN ANALYZE {sql}").rows()) for sql in queries)
+    counts = [
+        (int(hits), int(misses)) for hits, misses in re.findall(r"Cache: (\d+) hits, (\d+) misses", plans)
+    ]
+    return sum(hits for hits, _ in counts) / sum(map(sum, counts))
+
+
+def affinity(options: argparse.Namespace, data_dir: Path, queries: dict[str, str], cluster: Cluster) -> bool:
+    with Daemon(options.binary, data_dir, hiveconf(NO_REUSE)) as daemon, connect(daemon) as connection:
+        hit_rate(connection, queries.values())
+        [(used,)] = connection.execute("SELECT sum(cache_used_bytes) FROM sys.daemons").rows()
+    working_set = int(str(used))
+    # One column of each large table, so that its chunks count the splits.
+    scans = [f"SELECT sum({table[0]}s_quantity) FROM {table}_sales" for table in ("store", "catalog", "web")]
+    with cluster:
+        for _ in range(4):
+            cache = hiveconf([f"hive.llap.io.memory.size={working_set // 2}"])
+            cluster.add_daemon(["--memory", options.memory, *cache])
+        cluster.daemons[3].kill()
+        with connect(cluster.coordinator(data_dir)) as connection:
+            hit_rate(connection, queries.values())
+            warm = hit_rate(connection, queries.values())
+            hit_rate(connection, scans)
+            cluster.daemons[3].start()
+            while "Stage 1: 4 tasks" not in str(connection.execute(f"EXPLAIN {scans[0]}").rows()):
+                time.sleep(0.1)
+            moved = 1 - hit_rate(connection, scans)
+    print(f"working set  {working_set >> 20} MiB, and half of that in each of three daemons")
+    print(f"warm hits    {warm:.1%} (target: 98%)")
+    print(f"moved        {moved:.1%} of the splits to a fourth daemon (target: about 25%)")
+    return True
+
+
+def connect(daemon: Daemon) -> contextlib.closing[Connection]:
+    return contextlib.closing(Connection(daemon.port, TIMEOUT_SECONDS))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("target", choices=["speed", "affinity"], nargs="?", default="speed")
+    parser.add_argument(
+        "--binary", type=Path, default=os.environ.get("LLAP_BINARY") or ROOT / "target/release/llap"
+    )
+    parser.add_argument("--scale", type=float, default=10)
+    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--every", type=int, default=1, help="take only every n-th query")
+    parser.add_argument("--memory", default="3g", help="of each daemon of the cluster")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for the cluster")
+    options = parser.parse_args()
+    workload = Workload("tpcds", options.scale)
+    queries = dict(list(workload.queries().items())[:: options.every])
+    llap = Llap(workload, options.binary, "orc", [], TIMEOUT_SECONDS)
+    llap.load()
+    settings = [*NO_REUSE, "hive.exec.mode.local.auto=false", *options.set]
+    with tempfile.TemporaryDirectory() as directory:
+        cluster, run = (
+            Cluster(options.binary, Path(directory), settings),
+            {"speed": speed, "affinity": affinity},
+        )
+        is_right = run[options.target](options, llap.directory / "data", queries, cluster)
+    sys.exit(not is_right)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pytest
 from bench.daemon import Daemon
 from support import BINARY, Sql, create_numbers, own_database, start_peer
 
-pytest_plugins = ["metastores", "store_fixtures"]
+pytest_plugins = ["clusters", "metastores", "store_fixtures"]
 
 
 def pytest_addoption(parser):

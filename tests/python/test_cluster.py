@@ -1,99 +1,48 @@
-"""Three real daemons on loopback: answers, cache affinity, recovery and trust."""
+"""Three real daemons on loopback: answers, writes, cache affinity and trust."""
 
-import contextlib
-import os
 import random
-import re
 import signal
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from pyhive import hive
 
 from bench.answers import difference
-from bench.cluster import Cluster, hiveconf
+from bench.cluster import hiveconf
 from bench.engines import Llap
 from bench.hiveserver2 import Connection
 from bench.workload import Workload
-from store_fixtures import on_s3
+from clusters import (
+    DAYS,
+    ITEMS,
+    KINDS,
+    MEMORY,
+    ROWS,
+    TAGS,
+    TOTAL,
+    TOTAL_ROWS,
+    create_sales,
+    explain,
+    hits_and_misses,
+    join,
+    running,
+    wait_for_daemons,
+)
 from support import BINARY, Sql, llap, require, run, succeeded, wait_until
 
-# Each day is a split of its own, since its file has over 4 MiB. All are links to one file.
-DAYS, ITEMS, KINDS = 96, 2000, 7
-ROWS = DAYS * ITEMS
-TAGS = [random.Random(item).randbytes(24).hex() for item in range(ITEMS)]
-SETTINGS = [
-    "hive.exec.mode.local.auto=false",
-    "hive.query.results.cache.enabled=false",
-    "hive.llap.object.cache.enabled=false",
-    "hive.llap.execution.mode=only",
-    "hive.auto.convert.join.noconditionaltask.size=1000",
-    "hive.exec.reducers.bytes.per.reducer=1000",
-    "hive.stats.autogather=false",
-    "llap.cluster.timeout=3s",
-]
-MEMORY = ["--memory", "600m"]
-TOTAL = "SELECT count(*), sum(item), max(tag) FROM sales"
-TOTAL_ROWS = [(ROWS, DAYS * sum(range(ITEMS)), max(TAGS))]
 ENDLESS = """SELECT count(*) FROM sales a,
     (SELECT item FROM sales WHERE day = 0) b, (SELECT item FROM sales WHERE day = 1) c
     WHERE (a.item * b.item + c.item * a.day) % 1009 = a.item - c.item"""
 
 
 @pytest.fixture(scope="module")
-def sales(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("sales")
-    first = directory / "_rows"
-    first.write_text("".join(f"{item},{item % KINDS},{tag},{'x' * 2100}\n" for item, tag in enumerate(TAGS)))
-    for day in range(DAYS):
-        (directory / f"day={day}").mkdir()
-        os.link(first, directory / f"day={day}/rows")
-    return directory
-
-
-def create_sales(sql, directory):
-    sql(f"""CREATE EXTERNAL TABLE sales (item int, kind int, tag string) PARTITIONED BY (day int)
-        ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' LOCATION 'file:{directory}'""")
-    sql("MSCK REPAIR TABLE sales")
-
-
-@contextlib.contextmanager
-def running(directory, sales, *settings, daemons=3):
-    """A cluster, and a session on its coordinator."""
-    with Cluster(BINARY, directory, [*SETTINGS, *settings]) as cluster:
-        for _ in range(daemons):
-            cluster.add_daemon(MEMORY)
-        cluster.port = cluster.coordinator(directory / "data", MEMORY).port
-        with Sql(cluster.port) as sql:
-            create_sales(sql, sales)
-            wait_for_daemons(sql, daemons)
-            yield cluster, sql
-
-
-@pytest.fixture(scope="module")
 def shared(tmp_path_factory, sales):
     with running(tmp_path_factory.mktemp("cluster"), sales) as both:
         yield both
-
-
-def explain(sql, query, analyze=""):
-    return "\n".join(line for (line,) in sql(f"EXPLAIN {analyze} {query}"))
-
-
-def wait_for_daemons(sql, count):
-    def has_all():
-        with contextlib.suppress(hive.OperationalError):
-            return f"Stage 1: {count} task" in explain(sql, TOTAL)
-
-    wait_until(has_all)
-
-
-def hits_and_misses(sql, query=TOTAL):
-    return tuple(
-        map(int, re.search(r"Cache: (\d+) hits, (\d+) misses", explain(sql, query, "ANALYZE")).groups())
-    )
 
 
 def cpu_ticks(cluster):
@@ -142,6 +91,9 @@ def test_heavy_work_runs_on_short_lived_executors(shared):
         sql("SET hive.llap.auto.max.input.size=100000000")
         assert "short-lived" not in explain(sql, f"{TOTAL} WHERE day < 3")
         assert "short-lived" in explain(sql, TOTAL)
+        sql("SET hive.llap.auto.max.output.size=1000")
+        assert "short-lived" not in explain(sql, f"{TOTAL} WHERE day < 3")
+        assert "short-lived" in explain(sql, "SELECT tag FROM sales WHERE day < 3")
         sql("SET hive.llap.execution.mode=none")
         for daemon in cluster.daemons:
             daemon.process.send_signal(signal.SIGSTOP)
@@ -156,6 +108,151 @@ def test_heavy_work_runs_on_short_lived_executors(shared):
     wait_for_daemons(shared[1], 3)
 
 
+def test_under_map_the_daemons_only_scan(shared):
+    query = "SELECT count(*) FROM sales a JOIN sales b ON a.tag = b.tag AND a.day = b.day"
+    with Sql(shared[0].port) as sql:
+        sql("SET hive.llap.execution.mode=map")
+        assert "short-lived" not in explain(sql, TOTAL)
+        plan = explain(sql, query)
+        assert "short-lived" in plan
+        stages = [line for line in plan.splitlines() if line.startswith("Stage")]
+        assert [line.endswith("on the daemons") for line in stages] == [True, True, False]
+        assert sql.value(query) == ROWS
+        assert hits_and_misses(sql, query)[1] == 0
+
+
+def test_the_true_size_and_the_factors_decide_how_many_tasks_read_an_exchange(shared):
+    # The estimate cannot know that the condition keeps only two rows of each day.
+    query = """SELECT count(*)
+        FROM (SELECT day, item, rank() OVER (PARTITION BY day, item ORDER BY tag) AS place
+        FROM sales WHERE item * item < 2) ranked WHERE place = 1"""
+    with Sql(shared[0].port) as sql:
+
+        def tasks():
+            assert sql.value(query) == 2 * DAYS
+            return sql.value("""SELECT s.finished_tasks FROM sys.stages s JOIN sys.queries q USING (query_id)
+                WHERE q.query LIKE '%ranked WHERE place = 1' AND s.is_on_daemons
+                ORDER BY q.start_time DESC, s.stage_id DESC LIMIT 1""")
+
+        sql("SET hive.exec.reducers.bytes.per.reducer=100000")
+        sql("SET hive.tez.max.partition.factor=100")
+        sql("SET hive.tez.min.partition.factor=0")
+        assert "Stage 2: 1 to 3 tasks" in explain(sql, query)
+        assert tasks() == 1
+        sql("SET hive.tez.min.partition.factor=100")
+        assert tasks() == 3
+        sql("SET hive.tez.max.partition.factor=0.0001")
+        assert "hashed" not in explain(sql, query)
+
+
+def test_a_hashed_join_prunes_the_partitions_of_an_earlier_stage(shared):
+    sql = shared[1]
+    sql("CREATE TABLE picks STORED AS ORC AS SELECT day, tag FROM sales WHERE day IN (5, 50) AND item < 900")
+    sql("ANALYZE TABLE picks COMPUTE STATISTICS FOR COLUMNS")
+    query = "SELECT count(*), count(s.item) FROM picks p LEFT JOIN sales s ON p.day = s.day AND p.tag = s.tag"
+    chunks = {}
+    with Sql(shared[0].port) as own:
+        for is_on in ("true", "false"):
+            own(f"SET hive.tez.dynamic.semijoin.reduction={is_on}")
+            assert explain(own, query).count("hashed into") == 2
+            assert own(query) == [(1800, 1800)]
+            chunks[is_on] = sum(hits_and_misses(own, query))
+    assert chunks["true"] < chunks["false"] / 10
+
+
+def data_files(directory):
+    return [path for path in directory.rglob("*") if path.is_file() and path.name[0] not in "._"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "clause", "files"),
+    [
+        ("STORED AS ORC", "", 3),
+        ("STORED AS PARQUET", "ORDER BY item", 1),
+        ("STORED AS ORC TBLPROPERTIES ('transactional'='true')", "", 3),
+        ("TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only')", "", 3),
+        ("CLUSTERED BY (item) SORTED BY (day) INTO 5 BUCKETS", "", 5),
+        ("CLUSTERED BY (item) INTO 5 BUCKETS STORED AS ORC TBLPROPERTIES ('transactional'='true')", "", 5),
+        ("PARTITIONED BY (kind int)", "", 3 * KINDS),
+        ("PARTITIONED BY (kind int)", "DISTRIBUTE BY kind", KINDS),
+        ("PARTITIONED BY (kind int)", "DISTRIBUTE BY kind SORT BY day", KINDS),
+    ],
+)
+def test_daemons_write_the_files(shared, layout, clause, files):
+    sql, kind = shared[1], "" if "PARTITIONED" in layout else ", kind int"
+    sql("DROP TABLE IF EXISTS written")
+    sql(f"CREATE TABLE written (day int, item int{kind}) {layout}")
+    rows = f"written SELECT day, item, kind FROM sales WHERE item < 700 {clause}"
+    assert ("writing files" in explain(sql, f"INSERT INTO {rows}")) == (files > 1)
+    sql(f"INSERT INTO {rows}")
+    paths = data_files(sql.location("written"))
+    assert len(paths) == files
+    for path in paths if "SORT" in layout + clause else []:
+        days = [int(line.split("\x01")[0]) for line in path.read_text().splitlines()]
+        assert days == sorted(days)
+    summary = "SELECT count(*), count(DISTINCT day * 2000 + item), sum(kind) FROM written"
+    expected = [(DAYS * 700, DAYS * 700, DAYS * 100 * sum(range(KINDS)))]
+    assert sql(summary) == expected
+    sql(f"INSERT OVERWRITE TABLE {rows}")
+    assert sql(summary) == expected
+    if "BUCKETS" in layout:
+        assert sql.value("SELECT count(*) FROM written WHERE item = 77") == DAYS
+    if "ORC TBLPROPERTIES" in layout:
+        # Each row has an identity of its own, or this would delete others too.
+        sql("DELETE FROM written WHERE day > 0")
+        assert sql(summary) == [(700, 700, 100 * sum(range(KINDS)))]
+
+
+def test_a_write_that_fails_on_a_daemon_leaves_no_file(shared):
+    with Sql(shared[0].port) as sql:
+        sql("CREATE TABLE checked (item int CHECK (item < 95)) PARTITIONED BY (day int)")
+        with pytest.raises(hive.OperationalError, match="constraint violated"):
+            sql("INSERT INTO checked SELECT day, day FROM sales")
+        # No daemon makes as many alone.
+        sql("SET hive.exec.max.dynamic.partitions=90")
+        with pytest.raises(hive.OperationalError, match="more than 90 dynamic partitions"):
+            sql("INSERT INTO checked SELECT kind, day FROM sales")
+        assert not data_files(sql.location("checked"))
+        wait_until(lambda: not data_files(shared[0].directory / "data/scratch"))
+        sql("SET llap.cluster.daemons.write=false")
+        assert "writing files" not in explain(sql, "INSERT INTO checked SELECT kind, day FROM sales")
+
+
+def test_daemons_free_the_cache_of_a_dropped_table(shared):
+    sql = shared[1]
+    held = "SELECT count(*) FROM sys.cache WHERE table_name = 'passing'"
+    sql("CREATE TABLE passing STORED AS ORC AS SELECT tag FROM sales WHERE day < 20")
+    assert sql.value("SELECT max(upper(tag)) FROM passing") == max(TAGS).upper()
+    assert sql.value(held) > 0
+    used = "SELECT sum(cache_used_bytes) FROM sys.daemons"
+    before = sql.value(used)
+    sql("DROP TABLE passing")
+    wait_until(lambda: sql.value(used) < before - ITEMS * len(TAGS[0]))
+
+
+@pytest.mark.long
+def test_pools_have_their_shares_on_the_daemons(tmp_path, sales):
+    work = """SELECT count(*) FROM sales a, (SELECT item FROM sales WHERE day = 0 AND item < 200) b
+        WHERE (a.item * b.item + a.day) % 1009 = a.item - b.item"""
+    with running(tmp_path, sales, "hive.llap.daemon.num.executors=1", daemons=1) as (cluster, sql):
+        sql("CREATE RESOURCE PLAN p")
+        sql("ALTER POOL p.default SET ALLOC_FRACTION=0.8, QUERY_PARALLELISM=1")
+        sql("CREATE POOL p.etl WITH ALLOC_FRACTION=0.2, QUERY_PARALLELISM=1")
+        sql("CREATE USER MAPPING 'loader' IN p TO etl")
+        sql("ALTER RESOURCE PLAN p ENABLE ACTIVATE")
+        finished = Counter()
+
+        def repeat(user):
+            with hive.connect("localhost", cluster.port, username=user) as connection:
+                while finished["hive"] < 24:
+                    connection.cursor().execute(work)
+                    finished[user] += 1
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(repeat, ["hive", "loader"]))
+        assert 3 <= finished["loader"] <= 12
+
+
 def test_reducers_follow_the_size_and_small_inputs_are_broadcast(shared):
     join = "SELECT count(*) FROM sales a JOIN sales b ON a.item = b.item AND a.day = b.day"
     with Sql(shared[0].port) as sql:
@@ -167,6 +264,18 @@ def test_reducers_follow_the_size_and_small_inputs_are_broadcast(shared):
         sql("SET hive.auto.convert.join.noconditionaltask.size=100000000")
         assert "hashed" not in explain(sql, join)
         assert sql.value(join) == ROWS
+
+
+def test_the_row_groups_of_a_lone_large_file_are_divided(shared, tmp_path):
+    sql, count = shared[1], 600_000
+    draw = random.Random(1)
+    rows = pyarrow.table({"id": range(count), "noise": [draw.randbytes(32) for _ in range(count)]})
+    pyarrow.parquet.write_table(rows, tmp_path / "rows", row_group_size=20_000)
+    sql(f"CREATE EXTERNAL TABLE lone (id bigint, noise binary) STORED AS PARQUET LOCATION 'file:{tmp_path}'")
+    assert sql("SELECT count(*), min(id), max(id) FROM lone") == [(count, 0, count - 1)]
+    assert sql("SELECT count(*), sum(id) FROM lone") == [(count, sum(range(count)))]
+    holders = "SELECT count(DISTINCT daemon) FROM sys.cache WHERE table_name = 'lone' AND column_name = 'id'"
+    assert sql.value(holders) == 3
 
 
 def test_a_failed_task_fails_its_query_alone(shared):
@@ -200,13 +309,14 @@ def test_a_query_sees_one_moment_while_its_files_are_replaced(shared):
         writes.result()
 
 
-@on_s3
-def test_daemons_read_remote_tables(tmp_path, sales, remote):
+def test_daemons_read_and_write_remote_tables(tmp_path, sales, remote):
     store = {"hive.metastore.warehouse.dir": remote.uri(), **remote.store.settings(remote.proxy.port)}
     with running(tmp_path, sales, *(f"{key}={value}" for key, value in store.items())) as (_, sql):
         for table, kind in [("plain", "EXTERNAL"), ("acid", "TRANSACTIONAL")]:
             sql(f"CREATE {kind} TABLE {table} (item int, tag string) PARTITIONED BY (day int) STORED AS ORC")
-            sql(f"INSERT INTO {table} SELECT item, tag, day FROM sales WHERE day < 3")
+            insert = f"INSERT INTO {table} SELECT item, tag, day FROM sales WHERE day < 3"
+            assert "writing files" in explain(sql, insert)
+            sql(insert)
             query = f"SELECT count(*), max(tag) FROM {table} WHERE day > 0"
             assert "Stage 1" in explain(sql, query)
             assert sql(query) == [(2 * ITEMS, max(TAGS))]
@@ -214,6 +324,9 @@ def test_daemons_read_remote_tables(tmp_path, sales, remote):
         sql("DELETE FROM acid WHERE item < 500")
         sql("INSERT OVERWRITE TABLE plain SELECT * FROM acid WHERE day = 1")
         assert sql.value("SELECT count(*) FROM plain WHERE day > 0") == 1500 + ITEMS
+        sql("CREATE TRANSACTIONAL TABLE made STORED AS ORC AS SELECT item, day FROM sales WHERE day < 20")
+        assert sql.value("SELECT count(DISTINCT day * 2000 + item) FROM made") == 20 * ITEMS
+        wait_until(lambda: not [name for name in remote.files() if ".llap-scratch" in name])
 
 
 @pytest.mark.parametrize("end", ["cancel", "kill"])
@@ -270,71 +383,6 @@ def test_caches_add_up_and_a_fourth_daemon_takes_a_quarter(tmp_path, sales):
         hits_and_misses(sql)
         hits, misses = hits_and_misses(sql)
         assert hits < 0.7 * (hits + misses), "one cache holds everything, so the test proves nothing"
-
-
-def join(sql):
-    query = """SELECT a.kind, count(*) FROM sales a JOIN sales b ON a.tag = b.tag AND a.day = b.day
-        GROUP BY a.kind ORDER BY 1"""
-    assert sql(query) == [(kind, DAYS * len(range(kind, ITEMS, KINDS))) for kind in range(KINDS)]
-
-
-def random_groups(sql):
-    """Rows are dealt at random. Mixing two runs of that stage would lose some and repeat others."""
-    assert sql("""SELECT count(*), sum(id), count(DISTINCT id) FROM (
-        SELECT id, row_number() OVER (PARTITION BY lot ORDER BY tag) AS place
-        FROM (SELECT day * 2000 + item AS id, tag, floor(rand() * 1000) AS lot FROM sales) drawn) placed
-        WHERE place > 0""") == [(ROWS, sum(range(ROWS)), ROWS)]
-
-
-def any_rows(sql):
-    """Both readers must see the same unordered LIMIT."""
-    assert (
-        sql("""WITH some AS (SELECT day, item, tag FROM sales LIMIT 30000)
-        SELECT count(*) FROM some a JOIN some b ON a.day = b.day AND a.item = b.item AND a.tag = b.tag""")
-        == [(30000,)]
-    )
-
-
-def write(sql):
-    sql("DROP TABLE IF EXISTS copied")
-    sql("CREATE TABLE copied (id int, tag string) STORED AS ORC")
-    sql("INSERT INTO copied SELECT day * 2000 + item, tag FROM sales DISTRIBUTE BY rand()")
-    assert sql("SELECT count(*), sum(id) FROM copied") == [(ROWS, sum(range(ROWS)))]
-
-
-@pytest.mark.parametrize(
-    "seeds",
-    [range(8), *(pytest.param(range(n, n + 20), marks=pytest.mark.long) for n in range(100, 200, 20))],
-)
-def test_answers_survive_the_loss_of_a_daemon(shared, seeds):
-    cluster, sql = shared
-    works, seconds = [join, random_groups, any_rows, write], {}
-    for work in works:
-        work(sql)
-        started = time.monotonic()
-        work(sql)
-        seconds[work] = time.monotonic() - started
-    with ThreadPoolExecutor() as pool:
-        for seed in seeds:
-            draw, work = random.Random(seed), works[seed % len(works)]
-            victim, fault = (
-                draw.choice(cluster.daemons),
-                draw.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP]),
-            )
-            running_work = pool.submit(work, sql)
-            time.sleep(draw.random() * seconds[work])
-            victim.process.send_signal(fault)
-            try:
-                running_work.result(timeout=120)
-            finally:
-                if fault == signal.SIGSTOP:
-                    victim.process.send_signal(signal.SIGCONT)
-                else:
-                    victim.kill()
-                    victim.start()
-            wait_for_daemons(sql, 3)
-            assert sql(TOTAL) == TOTAL_ROWS
-    wait_until(lambda: not list(cluster.directory.glob("*/shuffle/*")))
 
 
 def test_a_daemon_drains_while_queries_run(shared):

@@ -16,17 +16,18 @@ use llap_vector::ScanCounters;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use crate::jobs;
 use crate::peers::{Peer, Peers};
 use crate::pieces::{JobFiles, Shuffle};
-use crate::protocol::{Held, Holder, JobName, Loss, Order, Outcome, Piece, Ping, RUN, decode, encode};
+use crate::protocol::{Held, Holder, JobName, Loss, Order, Outcome, Piece, RUN, decode, encode};
 use crate::scheduler::{COORDINATOR, Due, MOST_TASK_FAILURES};
 
 /// Those of one coordinator.
 pub struct Attempts {
     peers: Arc<Peers>,
     shuffle: Arc<Shuffle>,
-    /// The next number, and the running attempts by theirs.
-    running: Mutex<(u64, HashMap<u64, Arc<Attempt>>)>,
+    /// By their numbers.
+    running: Mutex<HashMap<u64, Arc<Attempt>>>,
 }
 
 pub struct Attempt {
@@ -35,6 +36,8 @@ pub struct Attempt {
     /// As `Graph::order`.
     order: Vec<usize>,
     peers: Arc<Peers>,
+    /// The daemons of `Job::scanning`. The scheduler does not know them, so it counts their rows as safe.
+    abroad: Option<Arc<Peers>>,
     files: Arc<JobFiles>,
     /// Set when the attempt is over.
     over: Cancellation,
@@ -71,34 +74,33 @@ impl Attempts {
         Arc::new(Self { peers, shuffle, running: Mutex::default() })
     }
 
-    pub fn begin(&self, job: Arc<Job>, order: Vec<usize>) -> (Arc<Attempt>, mpsc::Receiver<End>) {
-        let (mut running, (end, ended)) = (self.running.lock(), mpsc::channel());
-        let name = JobName { coordinator: self.shuffle.process, number: running.0 };
+    pub fn begin(
+        &self,
+        job: Arc<Job>,
+        order: Vec<usize>,
+        abroad: Option<Arc<Peers>>,
+    ) -> (Arc<Attempt>, mpsc::Receiver<End>) {
+        let (name, (end, ended)) = (jobs::begin(), mpsc::channel());
         let (outputs, tasks, scan) = Default::default();
         let state = Mutex::new(State { outputs, tasks, last_busy: Instant::now(), launches: 0, scan });
-        let (peers, files, over) = (self.peers.clone(), self.shuffle.files(name), Cancellation::default());
-        let attempt = Arc::new(Attempt { name, job, order, peers, files, over, end, state });
-        running.0 += 1;
-        running.1.insert(name.number, attempt.clone());
+        let files = self.shuffle.files(name, abroad.as_ref().map(|peers| peers.trust.clone()));
+        let (peers, over) = (self.peers.clone(), Cancellation::default());
+        let attempt = Arc::new(Attempt { name, job, order, peers, abroad, files, over, end, state });
+        self.running.lock().insert(name.number, attempt.clone());
         (attempt, ended)
     }
 
-    /// Cancels its tasks. The next pings remove its files from the daemons.
+    /// Cancels its tasks.
     pub fn finish(&self, attempt: &Attempt) {
-        self.running.lock().1.remove(&attempt.name.number);
+        self.running.lock().remove(&attempt.name.number);
+        jobs::end(attempt.name);
         attempt.over.cancel();
         attempt.state.lock().tasks.abort_all();
     }
 
     /// `number` is the name under which it was submitted.
     pub fn find(&self, number: &str) -> Option<Arc<Attempt>> {
-        self.running.lock().1.get(&number.parse().ok()?).cloned()
-    }
-
-    pub fn ping(&self) -> Ping {
-        let (number, running) = &*self.running.lock();
-        let next = JobName { coordinator: self.shuffle.process, number: *number };
-        Ping { next, running: running.keys().copied().collect() }
+        self.running.lock().get(&number.parse().ok()?).cloned()
     }
 }
 
@@ -120,7 +122,12 @@ impl Attempt {
             due.succeed(&executor);
             return executor;
         }
-        let Some(peer) = self.peers.choose(self.job.slot_of(due.number)) else {
+        if due.number >= self.busy_tasks(&state, stage) {
+            due.succeed(COORDINATOR);
+            return COORDINATOR.to_owned();
+        }
+        let peers = self.abroad_for(stage).unwrap_or(&self.peers);
+        let Some(peer) = peers.choose(self.job.slot_of(stage, due.number)) else {
             self.end(End::NoDaemon);
             return COORDINATOR.to_owned();
         };
@@ -144,6 +151,19 @@ impl Attempt {
         state.last_busy.elapsed()
     }
 
+    fn abroad_for(&self, stage: usize) -> Option<&Arc<Peers>> {
+        self.abroad.as_ref().filter(|_| self.job.is_kept_on_daemons(stage))
+    }
+
+    /// Once a stage is due, each of its inputs has had all its outputs. A later one has as many rows.
+    fn busy_tasks(&self, state: &State, stage: usize) -> u32 {
+        self.job.busy_tasks(stage, |input| {
+            let outputs =
+                (0..self.job.stage(input).tasks).filter_map(|task| state.outputs.get(&(input, task)));
+            outputs.flat_map(|output| &output.pieces).map(|piece| piece.rows).sum()
+        })
+    }
+
     /// The executor that has a task's rows, if they can still be read.
     fn kept_by(&self, state: &State, stage: usize, number: u32) -> Option<String> {
         let output = state.outputs.get(&(stage, number))?;
@@ -151,30 +171,40 @@ impl Attempt {
             self.end(End::GivenUp("rows that cannot be made again were lost"));
             self.over.cancel();
         }
-        output
-            .is_readable()
-            .then(|| if output.has_files() { &output.peer.id } else { COORDINATOR }.to_owned())
+        let can_be_lost = output.has_files() && self.abroad_for(stage).is_none();
+        output.is_readable().then(|| if can_be_lost { &output.peer.id } else { COORDINATOR }.to_owned())
     }
 
     async fn run(&self, due: Due, stage: usize, file_id: u64, peer: Arc<Peer>) -> Result<()> {
         let mut manifests = Vec::new();
+        self.job.tally.begin_task(stage, due.number);
         let (pieces, scan) = loop {
-            let inputs =
-                self.job.stage(stage).inputs().map(|input| Ok((input, self.pieces(input, due.number)?)));
+            let inputs = self
+                .job
+                .stage(stage)
+                .inputs()
+                .map(|input| Ok((input, self.pieces(input, Some((stage, due.number)))?)));
             let inputs = match inputs.collect() {
                 Ok(inputs) => inputs,
                 Err(loss) => return self.recover(due, loss),
             };
             let order = || {
                 let task = self.job.task(stage, due.number, &manifests, due.failures > 0)?;
-                encode(&Order { job: self.name, stage, file_id, task, inputs })
+                let visa = self.abroad.as_ref().map(|peers| peers.trust.visa());
+                encode(&Order { job: self.name, stage, file_id, task, inputs, visa })
             };
             // A large table's manifest would keep this thread from the pings.
             let order = if manifests.is_empty() { order() } else { tokio::task::block_in_place(order) }?;
-            // The scheduler hears of a lost peer from its watcher.
-            let Some(reply) = peer.call(RUN, order).await else { return Ok(()) };
+            let Some(reply) = peer.call(RUN, order).await else {
+                // The scheduler hears of any other lost peer from its watcher.
+                self.abroad_for(stage).inspect(|_| due.retry());
+                return Ok(());
+            };
             match decode(&reply)? {
-                Outcome::Done(pieces, scan) => break (pieces, scan),
+                Outcome::Done(pieces, scan, measures) => {
+                    self.job.tally.end_task(stage, due.number, measures);
+                    break (pieces, scan);
+                }
                 Outcome::Needs(tables) => manifests.extend(tables),
                 Outcome::Lost(loss) => return self.recover(due, loss),
                 Outcome::Failed(error)
@@ -198,26 +228,32 @@ impl Attempt {
         Ok(())
     }
 
-    /// What a task reads of an earlier stage.
-    fn pieces(&self, input: Input, reader: u32) -> Result<Vec<Held>, Loss> {
+    /// What a task reads of an earlier stage. `reader` is its stage and number, unless it is the collector.
+    fn pieces(&self, input: Input, reader: Option<(usize, u32)>) -> Result<Vec<Held>, Loss> {
         let (state, stage, mut held) = (self.state.lock(), input.stage, Vec::new());
-        for number in 0..self.job.stage(stage).tasks {
+        let (reader, readers) = reader.map_or((0, 1), |(stage, task)| (task, self.busy_tasks(&state, stage)));
+        for number in 0..self.busy_tasks(&state, stage) {
             let output = state.outputs.get(&(stage, number));
             let loss = Loss { stage, process: output.map_or(0, |output| output.peer.holder.process) };
             let Output { peer, file_id, pieces, .. } =
                 output.filter(|output| output.is_readable()).ok_or(loss)?;
-            let pieces = pieces.iter().filter(|piece| input.reads(reader, piece.partition)).cloned();
+            let pieces = pieces.iter().filter(|piece| input.reads(reader, readers, piece.partition)).cloned();
             held.extend(pieces.map(|piece| Held {
                 piece,
                 stage,
                 file_id: *file_id,
                 holder: peer.holder.clone(),
+                is_abroad: self.abroad_for(stage).is_some(),
             }));
         }
         Ok(held)
     }
 
     fn recover(&self, due: Due, Loss { stage, process }: Loss) -> Result<()> {
+        if self.abroad_for(stage).is_some() {
+            self.end(End::GivenUp("rows were lost that daemons had scanned for other executors"));
+            return Ok(());
+        }
         let (mut state, mut executor) = (self.state.lock(), None);
         for ((of_stage, _), output) in &mut state.outputs {
             if *of_stage == stage && output.peer.holder.process == process && output.has_files() {
@@ -237,7 +273,7 @@ impl Attempt {
     fn collect(&self, due: Due, file_id: u64) {
         let (mut feeds, loss) = (HashMap::new(), Arc::default());
         for stage in self.job.results() {
-            let held = self.pieces(Input { stage, is_whole: true }, 0).map_err(Ok);
+            let held = self.pieces(Input { stage, is_whole: true }, None).map_err(Ok);
             let copy = |held| {
                 self.copy(held, stage, file_id, &loss).map_err(|error| loss.lock().take().ok_or(error))
             };
@@ -266,13 +302,14 @@ impl Attempt {
         let (mut here, elsewhere): (Vec<_>, Vec<_>) =
             held.into_iter().partition(|held| held.piece.bytes.is_some());
         let writer = self.files.writer(stage, file_id);
-        self.files.feed(elsewhere, &self.over, loss)().try_for_each(|batch| writer.add(0, &batch?))?;
+        self.files.feed(elsewhere, &self.over, loss)().try_for_each(|parcel| writer.add(0, parcel?, 0))?;
         let holder = Holder { process: self.files.process(), host: String::new(), port: 0 };
         here.extend(writer.finish()?.into_iter().map(|piece| Held {
             piece,
             stage,
             file_id,
             holder: holder.clone(),
+            is_abroad: false,
         }));
         Ok(here)
     }

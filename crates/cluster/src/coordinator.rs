@@ -1,5 +1,6 @@
 //! A query's way through the cluster: attempts at its job, until one ends it.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -37,7 +38,7 @@ impl Coordinator {
         let attempts = Attempts::new(peers.clone(), Shuffle::new(directory, trust, handle.clone())?);
         let scheduler = handle.block_on(Scheduler::start(attempts.clone()))?;
         let (listed, began) = (discovery().len(), Instant::now());
-        handle.spawn(peers.clone().discover(discovery, scheduler.clone(), attempts.clone()));
+        handle.spawn(peers.clone().discover(discovery, scheduler.clone()));
         while peers.members().slots.len() < listed && began.elapsed() < START_PATIENCE {
             std::thread::sleep(POLL);
         }
@@ -46,7 +47,12 @@ impl Coordinator {
 
     fn attempt(&self, job: &Arc<Job>, cancellation: &Cancellation) -> End {
         let Graph { plan, order } = Graph::of(job);
-        let (attempt, ended) = self.attempts.begin(job.clone(), order);
+        let daemons = job.scanning().map(|scanning| (&*scanning.daemons as &dyn Any).downcast_ref::<Self>());
+        if daemons.is_some_and(|daemons| daemons.is_none()) {
+            return End::Failed(Error::unsupported("Scanning on these daemons for other executors"));
+        }
+        let abroad = daemons.flatten().map(|daemons| daemons.peers.clone());
+        let (attempt, ended) = self.attempts.begin(job.clone(), order, abroad);
         let submitted =
             self.runtime.handle().block_on(self.scheduler.submit(&attempt.name.number.to_string(), plan));
         let end = submitted.map_or_else(End::Failed, |id| {
@@ -76,8 +82,23 @@ fn wait(attempt: &Attempt, ended: &mpsc::Receiver<End>, cancellation: &Cancellat
 }
 
 impl Cluster for Coordinator {
+    fn courier(self: Arc<Self>) -> Option<Arc<dyn llap_stages::Courier>> {
+        Some(Arc::new(crate::courier::Sender {
+            peers: self.peers.clone(),
+            runtime: self.runtime.handle().clone(),
+        }))
+    }
+
     fn members(&self) -> Members {
         self.peers.members()
+    }
+
+    fn reports(&self, has_holdings: bool) -> Vec<llap_stages::Report> {
+        llap_core::waiting(|| self.runtime.handle().block_on(self.peers.reports(has_holdings)))
+    }
+
+    fn forget(&self, table: &llap_storage::Departure) {
+        self.peers.announce(table.clone());
     }
 
     fn run(&self, job: &Arc<Job>, cancellation: &Cancellation) -> Result<Option<Finished>> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use arrow_buffer::Buffer;
 use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
 use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo, HandshakeRequest,
@@ -16,7 +17,7 @@ use ballista_executor::flight_service::BallistaFlightService;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use llap_core::{Cancellation, Error, Result};
-use llap_stages::{Input, Worker};
+use llap_stages::{Input, Parcel, Worker};
 use parking_lot::Mutex;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
@@ -45,6 +46,7 @@ struct State {
     jobs: Mutex<HashMap<JobName, (Arc<JobFiles>, Instant)>>,
     lease: Duration,
     is_draining: AtomicBool,
+    recipient: std::sync::OnceLock<llap_stages::Recipient>,
 }
 
 impl Daemon {
@@ -53,7 +55,7 @@ impl Daemon {
         let runtime = Runtime::new()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
-        let failure = |error| Error::io(format!("listen on {address}"), error);
+        let failure = |error| Error::listen(address, "hive.llap.daemon.rpc.port", error);
         // With Nagle's algorithm, each task would take 40 ms more.
         let incoming = TcpIncoming::bind(address).map_err(failure)?.with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(failure)?;
@@ -65,6 +67,7 @@ impl Daemon {
             jobs: Mutex::default(),
             lease: trust.timeout * LEASE_TIMEOUTS,
             is_draining: AtomicBool::new(false),
+            recipient: std::sync::OnceLock::new(),
         });
         let service = FlightServiceServer::new(Service { state: state.clone(), rows })
             .max_decoding_message_size(MOST_MESSAGE_BYTES)
@@ -75,6 +78,11 @@ impl Daemon {
         handle.spawn(router.serve_with_incoming(incoming));
         handle.spawn(state.clone().expire_jobs());
         Ok(Self { state, address, _runtime: runtime })
+    }
+
+    /// Says who answers coordinators' couriers. Only the first call counts.
+    pub fn deliver_to(&self, recipient: llap_stages::Recipient) {
+        self.state.recipient.get_or_init(|| recipient);
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -93,7 +101,11 @@ impl Daemon {
 }
 
 impl State {
-    fn ping(&self, Ping { next, running }: Ping) -> Pong {
+    fn ping(&self, Ping { next, running, departures }: Ping) -> Pong {
+        if !departures.is_empty() {
+            let worker = self.worker.clone();
+            tokio::task::spawn_blocking(move || departures.iter().for_each(|table| worker.forget(table)));
+        }
         self.remove_jobs(|job, renewed| {
             let is_own = job.coordinator == next.coordinator;
             if is_own {
@@ -121,10 +133,10 @@ impl State {
 
     fn run(
         &self,
-        Order { job, stage, file_id, task, inputs }: Order,
+        Order { job, stage, file_id, task, inputs, visa }: Order,
         cancellation: &Cancellation,
     ) -> Result<Outcome> {
-        let new = || (self.shuffle.files(job), Instant::now());
+        let new = || (self.shuffle.files(job, visa.map(Trust::from)), Instant::now());
         let files = self.jobs.lock().entry(job).or_insert_with(new).0.clone();
         let tables = match self.worker.open(&task)? {
             Ok(tables) => tables,
@@ -135,8 +147,9 @@ impl State {
             let pieces = inputs.iter().find(|(input, _)| *input == wanted).map(|(_, pieces)| pieces.clone());
             files.feed(pieces.expect("an order has each input of its stage"), cancellation, &loss)
         };
-        match self.worker.run(&task, tables, &feed, cancellation, &|to, batch| writer.add(to, &batch)) {
-            Ok(scan) => Ok(Outcome::Done(writer.finish()?, scan)),
+        let send = |to, Parcel { bytes, rows }| writer.add(to, Buffer::from_vec(bytes), rows as u64);
+        match self.worker.run(&task, tables, &feed, cancellation, &send) {
+            Ok((scan, measures)) => Ok(Outcome::Done(writer.finish()?, scan, measures)),
             Err(error) => loss.lock().take().map(Outcome::Lost).ok_or(error),
         }
     }
@@ -189,6 +202,14 @@ impl FlightService for Service {
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
         let body = match request.get_ref().r#type.as_str() {
             PING => decode(&request.get_ref().body).and_then(|ping| encode(&self.state.ping(ping))),
+            crate::protocol::REPORT => decode(&request.get_ref().body).and_then(|has_holdings| {
+                tokio::task::block_in_place(|| encode(&self.state.worker.meter.read(has_holdings)))
+            }),
+            crate::courier::DELIVER => {
+                let (recipient, guard) =
+                    (self.state.recipient.get().cloned(), CancelOnDrop(Cancellation::default()));
+                crate::courier::receive(recipient, request.into_inner().body.into(), guard.0.clone()).await
+            }
             RUN => self.run(request.into_inner()).await,
             _ => return self.rows.do_action(request).await,
         };

@@ -9,8 +9,10 @@
 
 mod attempt;
 mod coordinator;
+mod courier;
 mod daemon;
 mod graph;
+mod jobs;
 mod peers;
 mod pieces;
 mod protocol;

@@ -3,11 +3,11 @@
 //! Being listed makes a daemon a candidate, and answering pings makes it a peer. A peer that is lost
 //! stays lost: if its daemon answers again, that is a new peer with the same slot.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arrow_flight::Action;
@@ -15,17 +15,20 @@ use arrow_flight::flight_service_client::FlightServiceClient;
 use futures::future::{Either, select};
 use llap_core::{Error, Result};
 use llap_stages::Members;
+use llap_storage::Departure;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tonic::transport::{Channel, Endpoint};
 
 use crate::Trust;
-use crate::attempt::Attempts;
+use crate::jobs;
 use crate::protocol::{Holder, MOST_MESSAGE_BYTES, PING, Pong, decode, encode, new_process_id};
 use crate::scheduler::Scheduler;
 use crate::trust::describe;
 
 pub const PING_INTERVAL: Duration = Duration::from_millis(250);
+/// A daemon that is away for more drops than these keeps the earlier tables until it needs their room.
+const MOST_DEPARTURES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -41,6 +44,8 @@ pub type Discovery = Arc<dyn Fn() -> Vec<Address> + Send + Sync>;
 pub struct Peers {
     pub trust: Trust,
     by_slot: Mutex<BTreeMap<u32, Arc<Peer>>>,
+    /// How many there have been, and the latest.
+    departures: Mutex<(usize, VecDeque<Departure>)>,
 }
 
 pub struct Peer {
@@ -55,7 +60,21 @@ pub struct Peer {
 
 impl Peers {
     pub fn new(trust: Trust) -> Arc<Self> {
-        Arc::new(Self { trust, by_slot: Mutex::default() })
+        Arc::new(Self { trust, by_slot: Mutex::default(), departures: Mutex::default() })
+    }
+
+    /// The next pings carry it.
+    pub fn announce(&self, table: Departure) {
+        let (count, latest) = &mut *self.departures.lock();
+        *count += 1;
+        latest.push_back(table);
+        latest.drain(..latest.len().saturating_sub(MOST_DEPARTURES));
+    }
+
+    /// Those after the first `known`, and how many there have been.
+    fn departures_after(&self, known: usize) -> (Vec<Departure>, usize) {
+        let (count, latest) = &*self.departures.lock();
+        (latest.iter().rev().take(count - known).cloned().collect(), *count)
     }
 
     pub fn members(&self) -> Members {
@@ -77,6 +96,29 @@ impl Peers {
             .or_else(|| open.remove(&llap_storage::owner_of(slot.into(), open.keys().copied())?))
     }
 
+    pub async fn reports(&self, has_holdings: bool) -> Vec<llap_stages::Report> {
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let ask = async |(slot, peer): (u32, Arc<Peer>)| {
+            // Not `Peer::call`, since a failure here must not cost queries their daemon.
+            let question = encode(&has_holdings).unwrap_or_default();
+            let reply = call(peer.client.clone(), crate::protocol::REPORT, question);
+            let reply = tokio::time::timeout(PATIENCE, reply).await.ok().and_then(Result::ok);
+            llap_stages::Report {
+                slot,
+                host: peer.holder.host.clone(),
+                port: peer.holder.port,
+                is_draining: peer.is_draining.load(Ordering::Relaxed),
+                readings: reply.and_then(|reply| decode(&reply).ok()),
+            }
+        };
+        let peers = self.by_slot.lock().clone();
+        futures::future::join_all(peers.into_iter().map(ask)).await
+    }
+
+    pub fn of_slot(&self, slot: u32) -> Option<Arc<Peer>> {
+        self.by_slot.lock().get(&slot).cloned()
+    }
+
     /// Those that take tasks.
     fn open(&self) -> BTreeMap<u32, Arc<Peer>> {
         let mut peers = self.by_slot.lock().clone();
@@ -85,12 +127,7 @@ impl Peers {
     }
 
     /// Keeps one watcher for each listed address.
-    pub async fn discover(
-        self: Arc<Self>,
-        list: Discovery,
-        scheduler: Arc<Scheduler>,
-        attempts: Arc<Attempts>,
-    ) {
+    pub async fn discover(self: Arc<Self>, list: Discovery, scheduler: Arc<Scheduler>) {
         let mut watched = HashMap::<Address, Arc<AtomicBool>>::new();
         loop {
             let list = list.clone();
@@ -101,9 +138,9 @@ impl Peers {
             for address in listed {
                 watched.entry(address.clone()).or_insert_with(|| {
                     let is_listed = Arc::new(AtomicBool::new(true));
-                    let (peers, scheduler, attempts) = (self.clone(), scheduler.clone(), attempts.clone());
+                    let (peers, scheduler, told) = (self.clone(), scheduler.clone(), AtomicUsize::new(0));
                     tokio::spawn(
-                        Watcher { peers, scheduler, attempts, address, is_listed: is_listed.clone() }.run(),
+                        Watcher { peers, scheduler, told, address, is_listed: is_listed.clone() }.run(),
                     );
                     is_listed
                 });
@@ -152,7 +189,8 @@ async fn call(
 struct Watcher {
     peers: Arc<Peers>,
     scheduler: Arc<Scheduler>,
-    attempts: Arc<Attempts>,
+    /// Of how many departures the daemon has heard.
+    told: AtomicUsize,
     address: Address,
     is_listed: Arc<AtomicBool>,
 }
@@ -224,8 +262,11 @@ impl Watcher {
     }
 
     async fn ping(&self, client: &FlightServiceClient<Channel>) -> Result<Pong, String> {
-        let ping = encode(&self.attempts.ping()).map_err(|error| error.to_string())?;
+        let (departures, count) = self.peers.departures_after(self.told.load(Ordering::Relaxed));
+        let ping = encode(&jobs::ping(departures)).map_err(|error| error.to_string())?;
         let reply = tokio::time::timeout(self.peers.trust.timeout, call(client.clone(), PING, ping)).await;
-        decode(&reply.map_err(|_| "it does not answer".to_owned())??).map_err(|error| error.to_string())
+        let reply = reply.map_err(|_| "it does not answer".to_owned())??;
+        self.told.store(count, Ordering::Relaxed);
+        decode(&reply).map_err(|error| error.to_string())
     }
 }

@@ -1,4 +1,6 @@
 //! Writes a task's rows where Ballista's Flight service finds them, and reads them from any member.
+//!
+//! That service carries Arrow streams, so each parcel is the one value of a record batch.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -9,7 +11,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, LargeBinaryArray, RecordBatch};
+use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use ballista_core::JobId;
@@ -20,7 +24,7 @@ use ballista_core::serde::scheduler::{PartitionId, ShuffleLayout};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::StreamExt;
 use llap_core::{Cancellation, Error, Result};
-use llap_stages::{Batches, Feed};
+use llap_stages::{Feed, Parcels};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
@@ -30,6 +34,8 @@ use crate::protocol::{Held, Holder, JobName, Loss, MOST_MESSAGE_BYTES, Piece, ne
 /// A larger piece goes to a file, and is written in steps of this size.
 const MOST_INLINE_BYTES: usize = 128 << 10;
 const CANCELLATION_POLL: Duration = Duration::from_millis(20);
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// One process's part in all exchanges.
 pub struct Shuffle {
@@ -44,6 +50,8 @@ pub struct Shuffle {
 pub struct JobFiles {
     shuffle: Arc<Shuffle>,
     id: JobId,
+    /// For the pieces that daemons of another cluster hold.
+    visa: Option<Trust>,
 }
 
 /// The pieces of one task. Many threads add to them.
@@ -55,6 +63,7 @@ pub struct Writer<'a> {
 }
 
 struct Open {
+    parcels: u64,
     rows: u64,
     stream: StreamWriter<Sink>,
 }
@@ -74,19 +83,20 @@ impl Shuffle {
         Ok(Arc::new(Self { process: new_process_id(), directory, trust, runtime, clients: Mutex::default() }))
     }
 
-    pub fn files(self: &Arc<Self>, job: JobName) -> Arc<JobFiles> {
-        Arc::new(JobFiles { shuffle: self.clone(), id: job.to_string().into() })
+    pub fn files(self: &Arc<Self>, job: JobName, visa: Option<Trust>) -> Arc<JobFiles> {
+        Arc::new(JobFiles { shuffle: self.clone(), id: job.to_string().into(), visa })
     }
 
-    async fn client(&self, Holder { host, port, .. }: &Holder, is_retry: bool) -> Result<BallistaClient> {
+    async fn client(&self, holder: &Holder, trust: &Trust, is_retry: bool) -> Result<BallistaClient> {
+        let Holder { host, port, .. } = holder;
         let known = self.clients.lock().get(&(host.clone(), *port)).filter(|_| !is_retry).cloned();
         if let Some(client) = known {
             return Ok(client);
         }
-        let trust = self.trust.clone();
+        let (uses_tls, trust) = (trust.uses_tls(), trust.clone());
         let configure =
             BallistaConfigGrpcEndpoint::new(Arc::new(move |endpoint| Ok(trust.configure(endpoint)?)));
-        let (uses_tls, configure) = (self.trust.uses_tls(), Some(Arc::new(configure)));
+        let configure = Some(Arc::new(configure));
         // One try, and our own window sizes.
         let client =
             BallistaClient::try_new(host, *port, MOST_MESSAGE_BYTES, uses_tls, configure, 1, 0, 0, 0);
@@ -138,8 +148,8 @@ impl JobFiles {
                 let batches = files
                     .read(held, &cancellation)
                     .unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-                counted(batches, held.piece.rows).inspect(move |batch| {
-                    if batch.is_err() {
+                counted(batches, held.piece.parcels).inspect(move |parcel| {
+                    if parcel.is_err() {
                         *loss.lock() = Some(lost);
                     }
                 })
@@ -168,7 +178,8 @@ impl JobFiles {
     }
 
     async fn fetch(&self, held: &Held, is_retry: bool) -> Result<SendableRecordBatchStream> {
-        let mut client = self.shuffle.client(&held.holder, is_retry).await?;
+        let trust = self.visa.as_ref().filter(|_| held.is_abroad).unwrap_or(&self.shuffle.trust);
+        let mut client = self.shuffle.client(&held.holder, trust, is_retry).await?;
         let partition = PartitionId::new(&self.id, held.stage, held.piece.partition as usize);
         let (file_id, layout) = (Some(held.file_id), ShuffleLayout::Passthrough);
         client
@@ -198,7 +209,9 @@ impl Drop for JobFiles {
 }
 
 impl Writer<'_> {
-    pub fn add(&self, partition: u32, batch: &RecordBatch) -> Result<()> {
+    pub fn add(&self, partition: u32, parcel: Buffer, rows: u64) -> Result<()> {
+        let value = LargeBinaryArray::new(OffsetBuffer::from_lengths([parcel.len()]), parcel, None);
+        let batch = RecordBatch::try_from_iter([("parcel", Arc::new(value) as ArrayRef)])?;
         let mut partitions = self.partitions.lock();
         let open = match partitions.entry(partition) {
             Entry::Occupied(entry) => entry.get().clone(),
@@ -206,13 +219,13 @@ impl Writer<'_> {
                 let path = self.files.path(self.stage, partition, self.file_id)?;
                 let stream =
                     StreamWriter::try_new(Sink { path, buffer: Vec::new(), file: None }, batch.schema_ref())?;
-                entry.insert(Arc::new(Mutex::new(Open { rows: 0, stream }))).clone()
+                entry.insert(Arc::new(Mutex::new(Open { parcels: 0, rows: 0, stream }))).clone()
             }
         };
         drop(partitions);
         let mut open = open.lock();
-        open.rows += batch.num_rows() as u64;
-        open.stream.write(batch).map_err(unwritable)
+        (open.parcels, open.rows) = (open.parcels + 1, open.rows + rows);
+        open.stream.write(&batch).map_err(unwritable)
     }
 
     pub fn finish(self) -> Result<Vec<Piece>> {
@@ -220,7 +233,7 @@ impl Writer<'_> {
             let mut open = open.lock();
             open.stream.finish().map_err(unwritable)?;
             let bytes = open.stream.get_mut().finish().map_err(unwritable)?;
-            Ok(Piece { partition, rows: open.rows, bytes })
+            Ok(Piece { partition, parcels: open.parcels, rows: open.rows, bytes })
         };
         self.partitions.into_inner().into_iter().map(finish).collect()
     }
@@ -272,13 +285,17 @@ fn decode(bytes: impl io::Read + Send + 'static) -> Result<Batches> {
 }
 
 /// An Arrow stream that is cut between two batches would pass for a whole one.
-fn counted(mut batches: Batches, mut rows_left: u64) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-    std::iter::from_fn(move || {
-        let batch = (rows_left > 0).then(|| batches.next())?;
-        let batch = batch.unwrap_or_else(|| Err(unreadable("they end early")));
-        rows_left = batch.as_ref().map_or(0, |batch| rows_left.saturating_sub(batch.num_rows() as u64));
-        Some(batch)
-    })
+fn counted(mut batches: Batches, mut parcels_left: u64) -> Parcels {
+    let parcel = |batch: RecordBatch| {
+        let values = batch.columns().first().and_then(|column| column.as_binary_opt::<i64>());
+        values.map(|values| values.values().clone()).ok_or_else(|| unreadable("they are damaged"))
+    };
+    Box::new(std::iter::from_fn(move || {
+        let batch = (parcels_left > 0).then(|| batches.next())?;
+        let parcel = batch.unwrap_or_else(|| Err(unreadable("they end early"))).and_then(parcel);
+        parcels_left = if parcel.is_ok() { parcels_left - 1 } else { 0 };
+        Some(parcel)
+    }))
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Error {

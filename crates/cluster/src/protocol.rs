@@ -4,14 +4,19 @@ use std::fmt;
 
 use llap_core::{Error, Result};
 use llap_stages::{Input, Task};
+use llap_storage::Departure;
 use llap_vector::ScanCounters;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::trust::Visa;
 
 /// A [`Ping`], answered by a [`Pong`].
 pub const PING: &str = "llap.ping";
 /// An [`Order`], answered by an [`Outcome`]. Dropping the call cancels the task.
 pub const RUN: &str = "llap.run";
+/// Whether holdings are wanted, answered by [`llap_stages::Readings`].
+pub const REPORT: &str = "llap.report";
 /// It bounds the manifests of one task.
 pub const MOST_MESSAGE_BYTES: usize = 1 << 30;
 
@@ -27,6 +32,8 @@ pub struct JobName {
 pub struct Ping {
     pub next: JobName,
     pub running: Vec<u64>,
+    /// Those that this daemon has not been told of.
+    pub departures: Vec<Departure>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,11 +50,13 @@ pub struct Order {
     pub file_id: u64,
     pub task: Task,
     pub inputs: Vec<(Input, Vec<Held>)>,
+    /// For the pieces that are abroad.
+    pub visa: Option<Visa>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
-    Done(Vec<Piece>, ScanCounters),
+    Done(Vec<Piece>, ScanCounters, Vec<llap_exec::Measures>),
     /// The ids of the tables whose manifests it lacks.
     Needs(Vec<u64>),
     Lost(Loss),
@@ -58,6 +67,7 @@ pub enum Outcome {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Piece {
     pub partition: u32,
+    pub parcels: u64,
     pub rows: u64,
     /// A small one travels with the messages. Otherwise it is in a file.
     pub bytes: Option<Vec<u8>>,
@@ -70,6 +80,8 @@ pub struct Held {
     pub stage: usize,
     pub file_id: u64,
     pub holder: Holder,
+    /// Whether the holder is a daemon that scans for a job of other executors.
+    pub is_abroad: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -34,6 +34,20 @@ pub struct Trust {
     pub(crate) timeout: Duration,
 }
 
+/// What lets executors that are not members read rows from a cluster's daemons.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Visa {
+    token: String,
+    authority: Option<Vec<u8>>,
+    timeout: Duration,
+}
+
+impl From<Visa> for Trust {
+    fn from(Visa { token, authority, timeout }: Visa) -> Self {
+        Self { token, authority: authority.map(Certificate::from_pem), identity: None, timeout }
+    }
+}
+
 impl Trust {
     pub fn load(options: &TrustOptions) -> Result<Self> {
         let secret = read(&options.secret_file)?;
@@ -59,6 +73,11 @@ impl Trust {
             identity: options.identity_files.as_ref().map(identity).transpose()?,
             timeout: options.timeout,
         })
+    }
+
+    pub(crate) fn visa(&self) -> Visa {
+        let authority = self.authority.clone().map(Certificate::into_inner);
+        Visa { token: self.token.clone(), authority, timeout: self.timeout }
     }
 
     pub(crate) fn uses_tls(&self) -> bool {

@@ -11,6 +11,7 @@ mod operators;
 mod order;
 mod pipeline;
 mod profile;
+mod query_id;
 mod run;
 mod scheduler;
 mod slots;
@@ -27,7 +28,8 @@ use llap_vector::TableSource;
 
 pub use memory::{Budget, Charge, Lender, MemoryPool, Reservation};
 pub use operators::ObjectCache;
-pub use profile::Profile;
+pub use profile::{Measures, Profile};
+pub use query_id::QueryId;
 pub use scheduler::{
     Allotment, Scheduler, Share, Standing, Work, checkpoint, count, lock_patiently, standing,
 };
@@ -49,6 +51,8 @@ pub struct QueryContext {
     pub codegen: Codegen,
     /// Whether `min` and `max` may come from the statistics in files.
     pub uses_statistics: bool,
+    /// Where a run of the query that it was made for records itself, so that others can watch.
+    pub profile: Option<Profile>,
     /// By `Table::id`.
     pub tables: HashMap<u64, Arc<dyn TableSource>>,
 }
@@ -96,13 +100,26 @@ pub fn partitions_read(
     Run::new(&query, context).prune_by_own_conditions(scan)
 }
 
+/// Gives the rows as they are encoded: in order, or else on every worker at once.
+pub fn execute_encoded(
+    query: &Query,
+    context: &QueryContext,
+    is_ordered: bool,
+    consume: &(dyn Fn(llap_vector::Batch) -> Result<()> + Sync),
+) -> Result<Profile> {
+    let run = Run::new(query, context);
+    let flow = match is_ordered {
+        true => run.in_order(&query.root, run.root_demand(), None, &mut |batch| Ok(consume(batch)?)),
+        false => run.produce(&query.root, run.root_demand(), &|_, batch| Ok(consume(batch)?)),
+    };
+    run.finish(flow)
+}
+
 /// Gives the rows on every worker at once.
 pub fn execute_unordered(
     query: &Query,
     context: &QueryContext,
     consume: &(dyn Fn(Rows) -> Result<()> + Sync),
 ) -> Result<Profile> {
-    let run = Run::new(query, context);
-    let flow = run.produce(&query.root, run.root_demand(), &|_, batch| Ok(consume(batch.to_rows())?));
-    run.finish(flow)
+    execute_encoded(query, context, false, &|batch| consume(batch.to_rows()))
 }

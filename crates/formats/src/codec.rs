@@ -10,7 +10,7 @@ const MOST_BLOCK_BYTES: u64 = 1 << 30;
 /// Hadoop reads Snappy and LZ4 through a buffer of 256 KB.
 const CHUNK_BYTES: usize = 128 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Codec {
     Deflate,
     Gzip,

@@ -9,10 +9,12 @@
 mod avro;
 mod builder;
 mod codec;
+mod describe;
 mod events;
 mod evolution;
 mod extremes;
 mod hadoop;
+mod jar;
 mod orc;
 mod own_columns;
 mod parquet;
@@ -32,12 +34,16 @@ use llap_core::array::{Part, Rows};
 use llap_core::{ColumnRange, ColumnStatistics, Error, Field, Result, Value};
 
 pub use codec::Codec;
+pub use describe::describe;
 pub use events::{EventKeys, EventWriter, Operation, TransactionalOrc};
+pub use jar::readable_format;
 pub use own_columns::open_in_partition;
+pub use self::parquet::delta as delta_files;
 pub use registry::{format_of, names_schema_file, stored_as};
 pub use source::{ByteSource, MemorySource};
 pub use stored_index::index_from_bytes;
 use text::Text;
+pub use text::script_lines;
 
 pub trait Format: Send + Sync {
     /// Reads the metadata of a file that is not empty.
@@ -97,9 +103,10 @@ impl Schema {
 }
 
 /// The settings of a session that change what a file means.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Settings {
     /// `hive.local.time.zone`
+    #[serde(with = "zone_name")]
     pub zone: TimeZone,
     /// `orc.force.positional.evolution`
     pub is_orc_positional: bool,
@@ -109,6 +116,25 @@ pub struct Settings {
     pub output_codec: Option<Codec>,
     /// The URL and the text of the table's schema file, if that is on a remote store.
     pub remote_schema: Option<(String, Result<String>)>,
+    /// Users' jars, if there are any and the table has classes that we do not know.
+    pub jars: Option<Result<llap_plan::Sandbox>>,
+}
+
+/// A time zone travels as its name.
+mod zone_name {
+    use llap_core::text::zone;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    use super::TimeZone;
+
+    pub fn serialize<S: Serializer>(zone: &TimeZone, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&zone::name(zone))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        zone::find(&name).ok_or_else(|| de::Error::custom(format!("unknown time zone '{name}'")))
+    }
 }
 
 impl Default for Settings {
@@ -119,6 +145,7 @@ impl Default for Settings {
             has_extended_booleans: false,
             output_codec: None,
             remote_schema: None,
+            jars: None,
         }
     }
 }
@@ -173,6 +200,11 @@ pub trait FileReader: Send + Sync {
 
     /// A column's least and greatest value, if the metadata has them exactly. NULL if it has no values.
     fn extremes(&self, _column: usize) -> Option<(Value, Value)> {
+        None
+    }
+
+    /// What the metadata proves of a column in each unit, if it proves anything.
+    fn summaries(&self, _column: usize) -> Option<Vec<llap_core::ColumnSummary>> {
         None
     }
 

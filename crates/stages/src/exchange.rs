@@ -2,28 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, Schema, SchemaRef};
-use llap_core::{ColumnDefinition, DataType, Result, Table, TableKind, TableName};
-use llap_vector::{Chunk, Run, ScanCounters, ScanRequest, Segment, SegmentStream, TableSource};
+use arrow_array::ArrayRef;
+use arrow_buffer::Buffer;
+use llap_core::{ColumnDefinition, DataType, Layout, Result, Table, TableKind, TableName};
+use llap_vector::{ScanCounters, ScanRequest, Segment, SegmentStream, TableSource};
 use parking_lot::Mutex;
 
 use crate::Input;
+use crate::parcel::Unpacker;
 
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+/// The bytes of each. Those that one task sent to one partition are adjacent, and in their order.
+pub type Parcels = Box<dyn Iterator<Item = Result<Buffer>> + Send>;
 
 /// Gives the same rows each time that it is called.
-pub type Feed = Arc<dyn Fn() -> Batches + Send + Sync>;
+pub type Feed = Arc<dyn Fn() -> Parcels + Send + Sync>;
 
 pub(crate) struct Exchange {
     pub feed: Feed,
     /// What the stages did to make the rows. The first scan reports it as its own.
     pub counters: Arc<Mutex<ScanCounters>>,
-}
-
-pub fn schema(types: &[DataType]) -> SchemaRef {
-    let fields = types.iter().enumerate().map(|(index, it)| Field::new(column_name(index), it.arrow(), true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 pub(crate) fn table(id: u64, input: Input, types: &[DataType]) -> Table {
@@ -32,17 +29,31 @@ pub(crate) fn table(id: u64, input: Input, types: &[DataType]) -> Table {
         data_type: data_type.clone(),
         comment: None,
     };
-    let database = if input.is_whole { "all" } else { "partition" };
     Table {
         id,
         version: 0,
-        name: TableName { database: database.into(), name: format!("stage_{}", input.stage + 1) },
+        name: name(input),
         kind: TableKind::External,
         columns: types.iter().enumerate().map(column).collect(),
         partition_columns: Vec::new(),
         storage: Default::default(),
         properties: Default::default(),
     }
+}
+
+pub(crate) fn name(input: Input) -> TableName {
+    let database = if input.is_whole { "all" } else { "partition" };
+    TableName { database: database.into(), name: format!("stage_{}", input.stage + 1) }
+}
+
+/// About what a row of these columns takes as it travels.
+pub(crate) fn row_bytes<'a>(types: impl IntoIterator<Item = &'a DataType>) -> f64 {
+    let width = |data_type: &DataType| match data_type.layout() {
+        Layout::Bool | Layout::Long | Layout::Double => 8.0,
+        Layout::Wide => 16.0,
+        Layout::Bytes | Layout::Nested => 32.0,
+    };
+    types.into_iter().map(width).sum()
 }
 
 fn column_name(index: usize) -> String {
@@ -60,26 +71,24 @@ impl TableSource for Exchange {
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn SegmentStream>> {
         let counters = std::mem::take(&mut *self.counters.lock());
-        Ok(Box::new(Reader { batches: (self.feed)(), columns: request.columns, counters }))
+        Ok(Box::new(Reader { parcels: (self.feed)(), unpacker: Unpacker::new(request.columns), counters }))
     }
 }
 
 struct Reader {
-    batches: Batches,
-    columns: Vec<usize>,
+    parcels: Parcels,
+    unpacker: Unpacker,
     counters: ScanCounters,
 }
 
 impl SegmentStream for Reader {
     fn next(&mut self) -> Result<Option<Segment>> {
-        Ok(self.batches.next().transpose()?.map(|batch| {
-            let chunk = |&index: &usize| Arc::new(Chunk::Plain(batch.column(index).clone()));
-            let (starts, partitions) = (vec![0; self.columns.len()], vec![(0, batch.num_rows() as u32)]);
-            Segment {
-                columns: self.columns.iter().map(chunk).collect(),
-                runs: vec![Run { starts, partitions, live: None }],
+        for parcel in &mut self.parcels {
+            if let Some(segment) = self.unpacker.unpack(&parcel?)? {
+                return Ok(Some(segment));
             }
-        }))
+        }
+        Ok(None)
     }
 
     fn counters(&self) -> ScanCounters {

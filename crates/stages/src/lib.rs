@@ -7,13 +7,21 @@
 mod deal;
 mod exchange;
 mod job;
+mod parcel;
 mod planner;
+mod readings;
+mod resources;
 mod simulation;
 mod stage;
+mod tally;
 mod worker;
 
-pub use exchange::{Batches, Feed, schema};
-pub use job::{Cluster, Finished, Job, Limits, Members, Task};
+pub use exchange::{Feed, Parcels};
+pub use job::parts::{Courier, Recipient};
+pub use job::{Cluster, Finished, Job, Limits, Members, Scanning, Task};
+pub use parcel::Parcel;
+pub use readings::{Endings, Meter, Readings, Report};
 pub use simulation::Simulation;
 pub use stage::{Input, Stage};
-pub use worker::{Opened, Worker};
+pub use tally::{Launch, StageTally, Tally};
+pub use worker::{Opened, Worker, Writer};

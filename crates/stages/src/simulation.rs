@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::ArrayRef;
+use arrow_buffer::{BooleanBuffer, Buffer};
 use llap_core::{Cancellation, Error, Result};
 use llap_vector::{ScanCounters, ScanRequest, Segment, SegmentStream, TableSource};
 use parking_lot::Mutex;
 
 use crate::stage::Source;
-use crate::{Cluster, Feed, Finished, Input, Job, Members, Worker};
+use crate::{Cluster, Feed, Finished, Input, Job, Members, Parcel, Worker};
 
 pub struct Simulation {
     pub worker: Arc<Worker>,
@@ -24,10 +24,12 @@ impl Cluster for Simulation {
     }
 
     fn run(&self, job: &Arc<Job>, cancellation: &Cancellation) -> Result<Option<Finished>> {
-        let (mut outputs, mut scan) = (Vec::new(), ScanCounters::default());
+        let (mut outputs, mut scan) = (Vec::<Vec<Sent>>::new(), ScanCounters::default());
         for (index, stage) in job.stages().enumerate() {
             let output = Mutex::new(Vec::new());
-            for number in 0..stage.tasks {
+            let rows_of = |stage: usize| outputs[stage].iter().map(|sent| sent.rows).sum();
+            let busy_tasks = job.busy_tasks(index, rows_of);
+            for number in 0..busy_tasks {
                 let manifests: Vec<_> = stage.sources.values().filter_map(|source| source.table()).collect();
                 let task = job.task(index, number, &manifests, true)?;
                 let opened = self.worker.open_shares(&task, None)?;
@@ -39,27 +41,40 @@ impl Cluster for Simulation {
                             Arc::new(EveryNth { table: table.clone(), step: self.daemons, first: number });
                     }
                 }
-                let send = |partition, batch| {
-                    output.lock().push((partition, batch));
+                let send = |partition, Parcel { bytes, rows }| {
+                    output.lock().push(Sent { partition, rows: rows as u64, bytes: Buffer::from_vec(bytes) });
                     Ok(())
                 };
-                let feed = |input| feed(&outputs, input, number);
-                scan += self.worker.run(&task, opened, &feed, cancellation, &send)?;
+                let feed = |input| feed(&outputs, input, number, busy_tasks);
+                job.tally.begin_task(index, number);
+                let (counters, measures) = self.worker.run(&task, opened, &feed, cancellation, &send)?;
+                job.tally.end_task(index, number, measures);
+                scan += counters;
             }
             outputs.push(output.into_inner());
         }
         let feeds = job
             .results()
             .into_iter()
-            .map(|stage| (stage, feed(&outputs, Input { stage, is_whole: true }, 0)));
+            .map(|stage| (stage, feed(&outputs, Input { stage, is_whole: true }, 0, 1)));
         Ok(Some(Finished { feeds: feeds.collect(), scan }))
+    }
+
+    fn forget(&self, table: &llap_storage::Departure) {
+        self.worker.forget(table);
     }
 }
 
-fn feed(outputs: &[Vec<(u32, RecordBatch)>], input: Input, task: u32) -> Feed {
-    let own = outputs[input.stage].iter().filter(|(partition, _)| input.reads(task, *partition));
-    let batches: Vec<_> = own.map(|(_, batch)| batch.clone()).collect();
-    Arc::new(move || Box::new(batches.clone().into_iter().map(Ok)))
+struct Sent {
+    partition: u32,
+    rows: u64,
+    bytes: Buffer,
+}
+
+fn feed(outputs: &[Vec<Sent>], input: Input, task: u32, busy_tasks: u32) -> Feed {
+    let own = outputs[input.stage].iter().filter(|sent| input.reads(task, busy_tasks, sent.partition));
+    let parcels: Vec<_> = own.map(|sent| sent.bytes.clone()).collect();
+    Arc::new(move || Box::new(parcels.clone().into_iter().map(Ok)))
 }
 
 /// Every n-th row of each partition.

@@ -12,6 +12,8 @@ pub(crate) struct Stages {
     /// What the coordinator does with their rows.
     pub rest: Query,
     pub rest_sources: Sources,
+    /// The estimated size of the largest stage's rows.
+    pub most_bytes: u64,
 }
 
 /// By the `Table::id` of each scan.
@@ -24,6 +26,10 @@ pub struct Stage {
     pub is_repeatable: bool,
     /// The columns that it sends.
     pub types: Vec<DataType>,
+    /// Whether each task writes its rows to a table, and sends one receipt instead.
+    pub writes: bool,
+    /// If its input turns out small, as few tasks as these may share all partitions.
+    pub(crate) least_tasks: Option<u32>,
     /// Into how many partitions it deals its rows, by a hash of the columns that its query gives after
     /// `types`. Without it, each task makes the partition of its own number.
     pub(crate) hashed_into: Option<u32>,
@@ -43,7 +49,7 @@ pub(crate) enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
     pub stage: usize,
-    /// Whether every task reads all partitions. If not, each reads the one of its own number.
+    /// Whether every task reads all partitions. If not, they share them out.
     pub is_whole: bool,
 }
 
@@ -53,16 +59,22 @@ impl Stage {
     }
 
     pub(crate) fn title(&self, index: usize) -> String {
-        let tasks = if self.tasks == 1 { "1 task".to_owned() } else { format!("{} tasks", self.tasks) };
+        let tasks = match (self.least_tasks, self.tasks) {
+            (_, 1) => "1 task".to_owned(),
+            (Some(least), most) if least < most => format!("{least} to {most} tasks"),
+            (_, count) => format!("{count} tasks"),
+        };
+        let writes = if self.writes { ", writing files" } else { "" };
         let hashed = self.hashed_into.map(|count| format!(", hashed into {count}")).unwrap_or_default();
         let unrepeatable = if self.is_repeatable { "" } else { ", unrepeatable" };
-        format!("Stage {}: {tasks}{hashed}{unrepeatable}", index + 1)
+        format!("Stage {}: {tasks}{hashed}{writes}{unrepeatable}", index + 1)
     }
 }
 
 impl Input {
-    pub fn reads(self, task: u32, partition: u32) -> bool {
-        self.is_whole || task == partition
+    /// `busy_tasks` is what [`crate::Job::busy_tasks`] says of the reader's stage.
+    pub fn reads(self, task: u32, busy_tasks: u32, partition: u32) -> bool {
+        self.is_whole || task == partition % busy_tasks
     }
 }
 

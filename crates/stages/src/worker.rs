@@ -3,26 +3,32 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use llap_core::array::Rows;
 use llap_core::text::zone;
-use llap_core::{Cancellation, Code, Error, Result};
-use llap_exec::{Allotment, MemoryPool, ObjectCache, QueryContext, Scheduler, Standing};
+use llap_core::{Cancellation, Code, DataType, Error, Result, Value};
+use llap_exec::{Allotment, MemoryPool, ObjectCache, Profile, QueryContext, Scheduler, Standing};
 use llap_functions::Environment;
 use llap_plan::Query;
-use llap_storage::{Mirrors, Share, Storage};
-use llap_vector::{ScanCounters, TableSource};
+use llap_storage::{Departure, Mirrors, Share, Storage};
+use llap_vector::{Batch, ScanCounters, TableSource, Vector};
 use parking_lot::Mutex;
 
-use crate::exchange::{self, Exchange};
+use crate::deal::{Dealer, Partitions};
+use crate::exchange::Exchange;
 use crate::job::Settings;
 use crate::stage::Source;
-use crate::{Feed, Input, Task, deal};
+use crate::{Feed, Input, Parcel, Task};
 
 /// Beyond this many, the pools that have no task are forgotten.
 const MOST_POOLS: usize = 256;
 
+/// Runs the query of a task that writes. It takes the job's destination and the task's number, and gives
+/// a receipt for the coordinator.
+pub type Writer = Box<dyn Fn(&[u8], u32, &Query, &QueryContext) -> Result<(Vec<u8>, Profile)> + Send + Sync>;
+
 pub struct Worker {
+    pub meter: crate::Meter,
+    writer: Writer,
     mirrors: Mirrors,
     scheduler: Arc<Scheduler>,
     memory: Arc<MemoryPool>,
@@ -40,8 +46,22 @@ impl Worker {
         scheduler: Arc<Scheduler>,
         memory: Arc<MemoryPool>,
         objects: Arc<ObjectCache>,
+        writer: Writer,
     ) -> Self {
-        Self { mirrors: Mirrors::new(storage), scheduler, memory, objects, pools: Mutex::default() }
+        let meter = crate::Meter::new(&storage, &scheduler, &memory);
+        Self {
+            meter,
+            writer,
+            mirrors: Mirrors::new(storage),
+            scheduler,
+            memory,
+            objects,
+            pools: Mutex::default(),
+        }
+    }
+
+    pub fn forget(&self, table: &Departure) {
+        self.mirrors.forget(table);
     }
 
     /// `Err` inside holds the tables whose manifests the task must bring.
@@ -53,7 +73,7 @@ impl Worker {
     }
 
     pub(crate) fn open_shares(&self, task: &Task, share: Option<Share>) -> Result<Result<Opened, Vec<u64>>> {
-        let (mut tables, mut missing) = (HashMap::new(), Vec::new());
+        let (mut tables, mut missing) = (HashMap::new(), crate::resources::unpack(&task.resources)?);
         for (id, source) in &task.stage.sources {
             let Some(table) = source.table() else { continue };
             let share = share.as_ref().filter(|_| matches!(source, Source::Share(_)));
@@ -77,15 +97,60 @@ impl Worker {
         Opened(mut tables): Opened,
         feed: &dyn Fn(Input) -> Feed,
         cancellation: &Cancellation,
-        send: &(dyn Fn(u32, RecordBatch) -> Result<()> + Sync),
-    ) -> Result<ScanCounters> {
-        let Task { stage, settings, .. } = task;
+        send: &(dyn Fn(u32, Parcel) -> Result<()> + Sync),
+    ) -> Result<(ScanCounters, Vec<llap_exec::Measures>)> {
+        let stage = &task.stage;
         for (id, source) in &stage.sources {
             if let Source::Exchange(input) = source {
                 tables.insert(*id, Arc::new(Exchange { feed: feed(*input), counters: Arc::default() }));
             }
         }
+        self.execute(task, Opened(tables), cancellation, |query, context| {
+            let to =
+                stage.hashed_into.map_or(Partitions::Only(task.number), |count| Partitions::Hashed { count });
+            let keys = query.output.iter().skip(stage.types.len()).filter(|_| stage.hashed_into.is_some());
+            let types = stage.types.iter().chain(keys.map(|key| &key.data_type));
+            let expected_rows = query.root.estimated_rows as u32 / stage.tasks;
+            let dealer = Dealer::new(types, stage.types.len(), to, expected_rows as usize, send);
+            let profile = match &task.destination {
+                Some(destination) => {
+                    let (receipt, profile) = (self.writer)(destination, task.number, query, context)?;
+                    let receipt = Vector::constant(&Value::Bytes(receipt.into()), &DataType::Binary, 1);
+                    dealer.add(Batch { columns: vec![receipt], len: 1 }).map(|()| profile)?
+                }
+                // A lone task may have sorted its rows.
+                None => llap_exec::execute_encoded(query, context, stage.tasks == 1, &|it| dealer.add(it))?,
+            };
+            dealer.flush().map(|()| profile)
+        })
+    }
+
+    /// Gives the rows of a task that reads no other stage, on the caller's thread. While `consume` blocks,
+    /// no worker is held. The caller's stack must have [`llap_exec::STACK_BYTES`].
+    pub fn stream(
+        &self,
+        task: &Task,
+        tables: Opened,
+        cancellation: &Cancellation,
+        consume: &mut dyn FnMut(Rows) -> Result<()>,
+    ) -> Result<ScanCounters> {
+        let done = self.execute(task, tables, cancellation, |query, context| {
+            llap_exec::execute(query, context, consume)
+        });
+        done.map(|(counters, _)| counters)
+    }
+
+    fn execute(
+        &self,
+        task: &Task,
+        Opened(tables): Opened,
+        cancellation: &Cancellation,
+        work: impl FnOnce(&Query, &QueryContext) -> Result<Profile>,
+    ) -> Result<(ScanCounters, Vec<llap_exec::Measures>)> {
+        let settings = &task.settings;
+        let _query_id = llap_exec::QueryId::enter(settings.query_id.clone());
         let context = QueryContext {
+            profile: None,
             user: settings.user.clone(),
             cancellation: cancellation.clone(),
             memory: self.memory.clone(),
@@ -97,20 +162,13 @@ impl Worker {
             uses_statistics: settings.uses_statistics,
             tables,
         };
-        let (query, schema) = (Query::from_bytes(&task.query)?, exchange::schema(&stage.types));
-        let consume = |rows: Rows| match stage.hashed_into {
-            Some(count) => {
-                deal::by_hash(&rows, &schema, count)?.into_iter().try_for_each(|(to, it)| send(to, it))
-            }
-            None => send(task.number, deal::batch(&rows, &schema)?),
-        };
+        let query = Query::from_bytes(&task.query)?;
         let share = llap_exec::Share::new(self.pool(settings.standing), cancellation.clone());
-        let profile = self.scheduler.take_turns(&share, || match stage.tasks {
-            // A lone task may have sorted its rows.
-            1 => llap_exec::execute(&query, &context, &mut |rows| consume(rows)),
-            _ => llap_exec::execute_unordered(&query, &context, &consume),
-        });
-        Ok(profile?.scan_counters())
+        let execute = || work(&query, &context);
+        let profile = self.meter.count(|| self.scheduler.take_turns(&share, execute));
+        let profile = profile.inspect_err(|error| log::info!("A task failed: {:?}", error.code()))?;
+        log::debug!("A task finished");
+        Ok((profile.scan_counters(), profile.measures(&query)))
     }
 
     fn pool(&self, standing: Option<Standing>) -> Arc<Allotment> {

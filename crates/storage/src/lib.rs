@@ -4,6 +4,7 @@
 //! `docs/storage.md` describes the design.
 
 pub mod acid;
+pub mod delta;
 mod epoch;
 mod read;
 mod statistics;
@@ -25,13 +26,19 @@ pub use llap_cache::{Counters as CacheCounters, DiskCounters, DiskOptions};
 pub use llap_core::partition::{DEFAULT_PARTITION, escape_path_name, partition_name, unescape_path_name};
 pub use llap_formats::{ForEach, Settings, format_of, serially, stored_as};
 pub use llap_store::{Location, Stores};
+pub use read::Increment;
 use read::Lasting;
-pub use read::{Export, Mirrors, Reference, Share, owner_of};
+pub use read::{Holding, HoldingKind};
+pub use read::Portion;
+pub use read::{Departure, Export, Mirrors, Reference, Share, owner_of};
 use read::{IoPool, RemoteView, SegmentCache, Tables};
-pub use read::{Snapshot, Warmed, Warming, disk_format};
+pub use read::{Snapshot, Warmed, Warming, Witness, disk_format};
 pub use statistics::{StatisticsCollector, fingerprint, mix};
-pub use write::{Commit, Staged, StagedPartition, TableWriter, WriteOptions};
+pub use write::{Commit, Outbox, Receipt, Staged, StagedPartition, TableWriter, WriteOptions};
 use write::{Committer, Disk, Writers};
+
+/// The property of a table whose location is one file, which no listing of an object store would find.
+pub const SINGLE_FILE: &str = "llap.single.file";
 
 /// One for each process, shared by all its sessions.
 pub struct Storage {
@@ -39,6 +46,7 @@ pub struct Storage {
     disk_cache: Option<DiskCache>,
     io: Arc<IoPool>,
     tables: Arc<Tables>,
+    delta: delta::DeltaTables,
     committer: Committer,
     writers: Writers,
     stores: Arc<Stores>,
@@ -97,6 +105,7 @@ impl Storage {
             tables: Arc::new(Tables::new(cache.clone())),
             disk_cache: options.disk_cache.as_ref().and_then(DiskCache::open),
             writers: Writers::default(),
+            delta: delta::DeltaTables::default(),
             stores: options.stores,
             cache,
         })
@@ -116,7 +125,11 @@ impl Storage {
     ) -> Result<Arc<Snapshot>> {
         let lasting =
             self.disk_cache.as_ref().and_then(|disk| disk.shelf(&shelf_name(&table.name))).map(Lasting::new);
+        let view = table.is_delta().then(|| self.delta_view(table)).transpose()?;
         let list = || {
+            if let Some(view) = &view {
+                return self.tables.logged_contents(view, &self.stores, lasting.as_ref());
+            }
             self.tables.contents(table, partitions, settings, (&self.stores, visibility), lasting.as_ref())
         };
         let home = || Location::parse(&table.storage.location).ok();
@@ -141,7 +154,7 @@ impl Storage {
             if !contents.is_remote {
                 return Ok(Arc::new(Snapshot::new(contents, epoch, cache, self.io.clone())));
             }
-            if table.transactional().is_some() {
+            if table.transactional().is_some() || view.is_some() {
                 return Ok(Arc::new(Snapshot::new(contents, epoch, cache, self.io.for_remote()?)));
             }
             let reader = self.committer.add_reader(contents.remote_homes());
@@ -177,12 +190,18 @@ impl Storage {
         Commit::new(&self.committer)
     }
 
+    /// None unless the table has been read.
+    pub fn name_of(&self, table_id: u64) -> Option<TableName> {
+        self.tables.name_of(table_id)
+    }
+
     /// Frees all that is held for a dropped table.
     pub fn forget(&self, table_id: u64) {
         if let Some(disk) = &self.disk_cache {
             self.tables.name_of(table_id).inspect(|name| disk.remove(&shelf_name(name)));
         }
         self.tables.forget(table_id);
+        self.delta.forget(table_id);
     }
 
     /// Removes from the disk cache each table that `catalog` lacks, even if only an earlier process read it.
@@ -220,6 +239,11 @@ impl Storage {
 
     pub fn cache(&self) -> CacheControl {
         CacheControl(self.cache.clone())
+    }
+
+    /// What the cache holds in memory.
+    pub fn holdings(&self) -> Vec<Holding> {
+        self.tables.owners.holdings(&self.cache)
     }
 
     pub fn cache_counters(&self) -> CacheCounters {

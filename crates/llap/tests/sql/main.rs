@@ -3,6 +3,7 @@
 //! `tests/sql/README.md` describes the scripts.
 
 mod answer;
+mod cluster;
 mod script;
 
 use std::path::Path;
@@ -18,6 +19,8 @@ struct Configuration {
     runs: usize,
 }
 
+/// The configuration that has real daemons. The simulated ones divide even a table of one file.
+const ON_DAEMONS: &str = "on_daemons";
 const DAEMONS: (&str, &str) = ("llap.cluster.simulated.daemons", "3");
 const NOT_LOCAL: (&str, &str) = ("hive.exec.mode.local.auto", "false");
 const ALL_DIVIDED: (&str, &str) = ("hive.auto.convert.join.noconditionaltask.size", "100");
@@ -34,6 +37,7 @@ const CONFIGURATIONS: &[Configuration] = &[
     Configuration { name: "rules_off", settings: &[("hive.cbo.enable", "false")], runs: 1 },
     Configuration { name: "gathered", settings: &[DAEMONS, NOT_LOCAL, ALL_DIVIDED], runs: 1 },
     Configuration { name: "shuffled", settings: &[DAEMONS, NOT_LOCAL, ALL_DIVIDED, ALL_REDUCERS], runs: 1 },
+    Configuration { name: ON_DAEMONS, settings: &[NOT_LOCAL, ALL_DIVIDED, ALL_REDUCERS], runs: 1 },
     Configuration { name: "serialized", settings: &[("llap.plan.round.trip", "true")], runs: 1 },
 ];
 

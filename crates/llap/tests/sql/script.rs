@@ -9,8 +9,9 @@ use sqllogictest::{
     Condition, DefaultColumnType, ExpectedError, QueryExpect, Record, SortMode, StatementExpect, parse_file,
 };
 
-use crate::Configuration;
 use crate::answer::Answer;
+use crate::cluster::Daemons;
+use crate::{Configuration, ON_DAEMONS};
 
 const MEMORY_BYTES: usize = 2 << 30;
 
@@ -19,7 +20,9 @@ pub fn run(path: &Path, configuration: &Configuration) -> Result<(), Failed> {
     let settings = configuration.settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     let options =
         EngineOptions { data_dir: data_dir.path().into(), memory_bytes: Some(MEMORY_BYTES), settings };
-    let session = Engine::open(options)?.session("hive");
+    let engine = Engine::open(options)?;
+    let _daemons = (configuration.name == ON_DAEMONS).then(|| Daemons::start(&engine)).transpose()?;
+    let session = engine.session("hive");
     let database = format!("slt_{}", path.file_stem().unwrap_or_default().display());
     execute(&session, &format!("CREATE DATABASE {database}"))?;
     session.use_database(&database)?;

@@ -133,7 +133,7 @@ pub fn default_of(details: &TableDetails, column: &str) -> Result<Option<ast::Ex
 }
 
 /// The named conditions that no written row may make false.
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Checks(Vec<(String, Expr)>);
 
 impl Checks {

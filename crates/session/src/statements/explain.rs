@@ -25,7 +25,7 @@ pub fn explain(context: Context, statement: &Ast, kind: ExplainKind, is_json: bo
         }
         ExplainKind::Dependency | ExplainKind::Authorization => {
             let ((queries, inputs), sources) = bind_and_open(&context, |binder| {
-                let queries = bind(binder, statement)?;
+                let (queries, _) = bind_with_note(binder, statement)?;
                 Ok((
                     queries
                         .ok_or_else(|| Error::unsupported("This EXPLAIN of a statement without a query"))?,
@@ -48,7 +48,10 @@ pub fn explain(context: Context, statement: &Ast, kind: ExplainKind, is_json: bo
 }
 
 fn plan(context: Context, statement: &Ast, is_analyze: bool, is_json: bool) -> Result<Statement> {
-    let (queries, sources) = bind_and_open(&context, |binder| bind(binder, statement))?;
+    let ((queries, notes), sources) = bind_and_open(&context, |binder| {
+        let (queries, note) = bind_with_note(binder, statement)?;
+        Ok((queries, (note, binder.view_reasons.take())))
+    })?;
     let mut planning = context.began.elapsed();
     Ok(Statement::new(Some(text_columns(&[COLUMN])), move |client| {
         let (mut lines, mut scan, mut execution) = (Vec::new(), ScanCounters::default(), Duration::ZERO);
@@ -60,12 +63,13 @@ fn plan(context: Context, statement: &Ast, is_analyze: bool, is_json: bool) -> R
 
             let began = Instant::now();
             let mut place = sources.query_context(&context, client);
-            let staged = sources.stage(&context, &query, &place)?;
+            let staged = sources.stage_for(&context, &query, &place, destination.as_ref().filter(|_| !is_analyze))?;
             let query = match &staged {
                 Some(staged) if is_analyze => staged.run(&context, &mut place)?.unwrap_or(query),
                 Some(staged) => staged.job.rest().clone(),
                 None => query,
             };
+            let query = if is_analyze { context.activity.follow(query, &mut place) } else { query.into() };
             let run = || llap_exec::execute(&query, &place, &mut |_| Ok(()));
             let profile: Option<Profile> = is_analyze.then(run).transpose()?;
             execution += began.elapsed();
@@ -80,6 +84,7 @@ fn plan(context: Context, statement: &Ast, is_analyze: bool, is_json: bool) -> R
                     .extend(llap_optimizer::explain(query, &|_| None).iter().map(|line| format!("  {line}")));
             }
         }
+        lines.extend(notes.0.into_iter().chain(crate::views::explain(&context, notes.1)?));
         if is_analyze {
             let ScanCounters { cache_hits, cache_misses, bytes_read, parts_skipped } = scan;
             let milliseconds = |time: Duration| format!("{:.2} ms", time.as_secs_f64() * 1e3);
@@ -92,17 +97,24 @@ fn plan(context: Context, statement: &Ast, is_analyze: bool, is_json: bool) -> R
             lines = vec![serde_json::json!({ "plan": lines }).to_string()];
         }
         client.list(1, &lines.into_iter().map(|line| vec![line]).collect::<Vec<_>>())?;
-        Ok(Outcome { modified_rows: None, scan })
+        Ok(Outcome { scan, ..Outcome::default() })
     }))
 }
 
 /// A query, with where its rows go if not to the client.
 type Part = (Option<Destination>, Query);
 
+/// A rebuild also says of which kind it is.
+fn bind_with_note(binder: &Binder, statement: &Ast) -> Result<(Option<Vec<Part>>, Option<String>)> {
+    let Ast::Materialized(statement) = statement else { return Ok((bind(binder, statement)?, None)) };
+    let Some((write, note)) = super::materialized::bind(binder, statement)? else { return Ok((None, None)) };
+    Ok((Some(write.map(|it| (Some(it.destination), it.query)).into_iter().collect()), note))
+}
+
 /// `None` for a kind of statement that has no query.
 fn bind(binder: &Binder, statement: &Ast) -> Result<Option<Vec<Part>>> {
     let writes = match statement {
-        Ast::Query(query) => return Ok(Some(vec![(None, binder.bind(query)?.query)])),
+        Ast::Query(query) => return Ok(Some(vec![(None, binder.bind_with_views(query)?.query)])),
         Ast::Insert(inserts) => insert::bind(binder, inserts)?,
         Ast::Modify(statement) => super::modify::bind(binder, statement)?,
         Ast::CreateTable(create) if create.query.is_some() => create_table::bind(binder, create)?,

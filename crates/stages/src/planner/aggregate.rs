@@ -1,5 +1,6 @@
 //! An aggregate over divided rows: in place if its groups are together, and otherwise as partial results
-//! that are merged after an exchange. Calls that have no partial results get their rows sent to them.
+//! that are merged after an exchange. The rows themselves are sent if a call has no partial results, or if
+//! most rows are groups of their own.
 
 use llap_aggregates::{combine, partials, remerge};
 use llap_core::Result;
@@ -8,28 +9,39 @@ use llap_plan::{Aggregate, AggregateCall, Column, Expr, Plan, build};
 
 use super::{Placed, Planner, Spread, whole};
 
+/// With more groups than this for each row, partial results would cost a pass and save little.
+const MOST_GROUPS: f64 = 0.5;
+
 impl Planner<'_> {
     pub(super) fn aggregate(&mut self, plan: &Plan, aggregate: &Aggregate, input: Placed) -> Result<Placed> {
         if aggregate.grouping_sets.is_some() {
             return Ok(whole(self.gather(input)).under(plan));
         }
-        let keys = aggregate.keys.iter().map(|(_, key)| key);
+        let keys: Vec<_> = aggregate.keys.iter().map(|(_, key)| key).collect();
+        let places = self.keys_to_hash(&plan.inputs[0], keys.iter().copied());
         let can_split =
             |call: &AggregateCall| partials(call).is_some() && call.args.iter().all(is_deterministic);
-        if !input.spread.is_together_by(keys.clone())
+        let keeps_most = plan.estimated_rows > MOST_GROUPS * input.plan.estimated_rows
+            && places.iter().all(|place| keys[*place].as_column().is_some())
+            && !places.is_empty()
+            && self.reducers(&input.plan) > 1;
+        if !input.spread.is_together_by(keys.iter().copied())
             && aggregate.calls.iter().all(|(_, call)| can_split(call))
+            && !keeps_most
         {
-            return self.in_two_steps(plan, aggregate, input);
+            return self.in_two_steps(plan, aggregate, input, &places);
         }
-        let mut placed = self.bring_together(input, keys.clone()).under(plan);
-        let places = placed.spread.places_in(keys).unwrap_or_default();
-        if let Spread::Divided { keys, .. } = &mut placed.spread {
-            *keys = places.into_iter().map(|place| aggregate.keys[place].0).collect();
-        }
-        Ok(placed)
+        let Placed { plan, spread } = self.bring_together(input, &keys, &places).under(plan);
+        Ok(Placed { plan, spread: spread.projected(&aggregate.keys) })
     }
 
-    fn in_two_steps(&mut self, plan: &Plan, aggregate: &Aggregate, input: Placed) -> Result<Placed> {
+    fn in_two_steps(
+        &mut self,
+        plan: &Plan,
+        aggregate: &Aggregate,
+        input: Placed,
+        places: &[usize],
+    ) -> Result<Placed> {
         let keys =
             aggregate.keys.iter().map(|(id, key)| Column { id: *id, data_type: key.data_type.clone() });
         let keys = build::pass_on(&keys.collect::<Vec<_>>());
@@ -51,8 +63,9 @@ impl Planner<'_> {
         self.needed.extend(keys.iter().map(|(id, _)| *id).chain(partial_calls.iter().map(|(id, _)| *id)));
         let mut partial = build::aggregate(input.plan, aggregate.keys.clone(), partial_calls);
         partial.estimated_rows = plan.estimated_rows;
-        let spread = Spread::Divided { tasks: input.spread.tasks(), keys: Vec::new() };
-        let sent = self.bring_together(Placed { plan: partial, spread }, keys.iter().map(|(_, key)| key));
+        let spread = Spread::anyhow(input.spread.tasks());
+        let merged_keys: Vec<_> = keys.iter().map(|(_, key)| key).collect();
+        let sent = self.bring_together(Placed { plan: partial, spread }, &merged_keys, places);
         let merged = build::aggregate(sent.plan, keys, merge_calls);
         Ok(Placed { plan: build::project(merged, results), spread: sent.spread })
     }

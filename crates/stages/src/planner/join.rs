@@ -2,14 +2,14 @@
 //! by their keys, whichever sends fewer bytes.
 //!
 //! A side whose unmatched rows are kept is never sent to every task, since each would keep them.
-//! Broadcasting the right side keeps the join's filters on the left side's scans, so small ones always are.
+//! Broadcasting the right side lets the left rows stream from their scans, so small ones nearly always are.
 
 use llap_core::Result;
 use llap_functions::is_deterministic;
 use llap_plan::{Expr, Join, JoinKind, Node, Plan, walk};
 
 use super::repeatable::is_repeatable;
-use super::{Placed, Planner, Spread, is_hashable, whole, with_inputs};
+use super::{Placed, Planner, Spread, whole, with_inputs};
 
 /// How to hash both sides: by which of the join's keys, and into how many tasks.
 struct Hashing {
@@ -26,16 +26,18 @@ impl Planner<'_> {
         let streams_left = matches!(join.kind, Inner | Left | Semi | Anti | Mark(_) | Single);
         let streams_right = matches!(join.kind, Inner | Right | RightSemi | RightAnti);
         let left = self.place(&plan.inputs[0], is_streamed && right.spread == Spread::Whole)?;
-        let joined = |left, right, spread| Placed { plan: with_inputs(plan, vec![left, right]), spread };
 
         let is_divided = |side: &Placed| side.spread != Spread::Whole;
         let has_random_key =
             !join.keys.iter().all(|key| is_deterministic(&key.left) && is_deterministic(&key.right));
         let (left_bytes, right_bytes) = (self.bytes(&left.plan), self.bytes(&right.plan));
         let sent = |side: &Placed, bytes: f64| if is_divided(side) { bytes } else { 0.0 };
-        let hashing = self.hashing(join, &left, &right);
+        let hashing = self.hashing(plan, join, &left, &right);
 
-        let is_small = right_bytes <= self.limits.broadcast_bytes as f64;
+        // Once the left rows are hashed, each task needs only its part of the right ones.
+        let is_left_hashed = hashing.as_ref().is_some_and(|hashing| hashing.is_done[0]);
+        let is_small =
+            right_bytes <= self.limits.broadcast_bytes as f64 && !(is_left_hashed && is_divided(&right));
         let of_right = (streams_left && is_divided(&left))
             .then(|| if is_small { 0.0 } else { self.bytes_of_copies(&right, &left) });
         let of_left = (streams_right && is_divided(&right)).then(|| self.bytes_of_copies(&left, &right));
@@ -52,13 +54,19 @@ impl Planner<'_> {
             })
         };
 
-        Ok(match hashing {
+        let (left, right, mut spread) = match hashing {
             _ if has_random_key || !(is_divided(&left) || is_divided(&right)) => {
-                joined(self.gather(left), self.gather(right), Spread::Whole)
+                (whole(self.gather(left)), whole(self.gather(right)), Spread::Whole)
             }
-            _ if is_best(of_right) => joined(left.plan, self.broadcast(right), left.spread),
-            _ if is_best(of_left) => joined(self.broadcast(left), right.plan, right.spread),
-            None => whole(with_inputs(plan, vec![self.gather(left), self.gather(right)])),
+            _ if is_best(of_right) => {
+                let spread = left.spread.clone();
+                (left, whole(self.broadcast(right)), spread)
+            }
+            _ if is_best(of_left) => {
+                let spread = right.spread.clone();
+                (whole(self.broadcast(left)), right, spread)
+            }
+            None => (whole(self.gather(left)), whole(self.gather(right)), Spread::Whole),
             Some(Hashing { keys, tasks, is_done }) => {
                 let (left_keys, right_keys): (Vec<Expr>, Vec<Expr>) = keys
                     .iter()
@@ -68,13 +76,18 @@ impl Planner<'_> {
                 let right = if is_done[1] { right } else { self.shuffle(right, right_keys, tasks) };
                 // The NULLs that an outer join adds lie in any task.
                 let spread = match (streams_left, streams_right) {
-                    (true, _) => left.spread,
-                    (false, true) => right.spread,
-                    (false, false) => Spread::Divided { tasks, keys: Vec::new() },
+                    (true, _) => left.spread.clone(),
+                    (false, true) => right.spread.clone(),
+                    (false, false) => Spread::anyhow(tasks),
                 };
-                joined(left.plan, right.plan, spread)
+                (left, right, spread)
             }
-        })
+        };
+        for key in join.keys.iter().filter(|_| join.kind == Inner) {
+            key.left.as_column().zip(key.right.as_column()).inspect(|&pair| spread.equate(pair.into()));
+        }
+        self.filter_earlier_stages(plan, join, [&left, &right]);
+        Ok(Placed { plan: with_inputs(plan, vec![left.plan, right.plan]), spread })
     }
 
     /// What is sent to give `side` to each task of `other`: nothing, if they make it from small tables.
@@ -87,7 +100,7 @@ impl Planner<'_> {
     }
 
     /// `None` if the join has no key to hash, or too few rows for two tasks.
-    fn hashing(&self, join: &Join, left: &Placed, right: &Placed) -> Option<Hashing> {
+    fn hashing(&self, plan: &Plan, join: &Join, left: &Placed, right: &Placed) -> Option<Hashing> {
         let of_left = left.spread.places_in(join.keys.iter().map(|key| &key.left));
         let of_right = right.spread.places_in(join.keys.iter().map(|key| &key.right));
         let (left_tasks, right_tasks) = (left.spread.tasks(), right.spread.tasks());
@@ -98,7 +111,7 @@ impl Planner<'_> {
             }
             (None, Some(keys)) => Hashing { keys, tasks: right_tasks, is_done: [false, true] },
             (None, None) => Hashing {
-                keys: (0..join.keys.len()).filter(|key| is_hashable(&join.keys[*key].left)).collect(),
+                keys: self.keys_to_hash(&plan.inputs[0], join.keys.iter().map(|key| &key.left)),
                 tasks: self.reducers(&left.plan).max(self.reducers(&right.plan)),
                 is_done: [false; 2],
             },

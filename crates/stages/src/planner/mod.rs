@@ -20,19 +20,26 @@
 //! - Several tasks compute a whole plan only if it is sure to give each of them the same rows.
 
 mod aggregate;
+mod filters;
+mod finish;
 mod join;
+mod keys;
 mod repeatable;
+mod spread;
+mod write;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use llap_core::{DataType, Layout, Result, Table};
+use llap_core::{Layout, Result, Table};
 use llap_functions::is_deterministic;
-use llap_plan::{Column, ColumnId, Expr, Node, Plan, Query, Scan, build, walk};
+use llap_plan::{Column, ColumnId, Expr, Node, Plan, Query, Scan, Window, build, walk};
 
+use self::finish::Draft;
+use self::spread::Spread;
 use crate::exchange;
-use crate::job::Limits;
-use crate::stage::{Input, Source, Sources, Stage, Stages};
+use crate::job::{Limits, Statistics};
+use crate::stage::{Input, Source, Sources, Stages};
 
 /// A table that rows stream from is divided from this fraction of the size that is broadcast.
 const STREAMED_FRACTION: u64 = 8;
@@ -41,14 +48,14 @@ struct Planner<'a> {
     query: &'a Query,
     limits: &'a Limits,
     daemons: u32,
-    bytes_of: &'a dyn Fn(&Scan) -> u64,
+    facts: &'a Facts<'a>,
     column_names: Vec<Arc<str>>,
     /// The columns that are read above the node being planned. Only they cross an exchange.
     needed: Vec<ColumnId>,
     /// Of the scans that do not read a whole table.
     sources: Sources,
     shared: Vec<Shared>,
-    stages: Vec<(Stage, Query)>,
+    stages: Vec<Draft>,
 }
 
 enum Shared {
@@ -65,28 +72,20 @@ struct Placed {
     spread: Spread,
 }
 
-#[derive(Clone, PartialEq)]
-enum Spread {
-    Whole,
-    /// If there are `keys`, their hash has chosen each row's task.
-    Divided {
-        tasks: u32,
-        keys: Vec<ColumnId>,
-    },
+/// What is known of the tables before they are read.
+pub(crate) struct Facts<'a> {
+    /// The size of the files that a scan reads.
+    pub bytes_of: &'a dyn Fn(&Scan) -> u64,
+    pub statistics: &'a Statistics<'a>,
 }
 
-/// `None` if no table is worth dividing. `bytes_of` gives the size of the files that a scan reads.
-pub(crate) fn plan(
-    query: &Query,
-    limits: &Limits,
-    daemons: u32,
-    bytes_of: &dyn Fn(&Scan) -> u64,
-) -> Result<Option<Stages>> {
+/// `None` if no table is worth dividing.
+pub(crate) fn plan(query: &Query, limits: &Limits, daemons: u32, facts: &Facts) -> Result<Option<Stages>> {
     let mut planner = Planner {
         query,
         limits,
         daemons,
-        bytes_of,
+        facts,
         column_names: query.column_names.clone(),
         needed: Vec::new(),
         sources: Sources::new(),
@@ -95,21 +94,22 @@ pub(crate) fn plan(
     };
     query.shared.iter().try_for_each(|plan| planner.share(plan))?;
     planner.needed = query.output.iter().map(|column| column.id).collect();
-    let root = planner.place(&query.root, true)?;
-    let root = planner.gather(root);
-    let (rest, rest_sources) = planner.query_of(root, query.output.clone());
+    let (root, receipt) = match &limits.file_keys {
+        Some(keys) => planner.write(keys)?,
+        None => {
+            let root = planner.place(&query.root, true)?;
+            (planner.gather(root), None)
+        }
+    };
+    let output = receipt.map_or_else(|| query.output.clone(), |receipt| vec![receipt]);
     let divides = planner.sources.values().any(|source| matches!(source, Source::Share(_)));
-    Ok(divides.then_some(Stages { stages: planner.stages, rest, rest_sources }))
+    Ok(divides.then(|| planner.finish(root, output)))
 }
 
 impl Planner<'_> {
     /// `is_streamed` is false where the rows are built into a join's table.
     fn place(&mut self, plan: &Plan, is_streamed: bool) -> Result<Placed> {
-        let above = self.needed.len();
-        walk::expressions(&plan.node, &mut |expr| self.needed.extend(expr.columns()));
-        if let Node::Union { sources, .. } = &plan.node {
-            self.needed.extend(sources.iter().flatten());
-        }
+        let above = self.need_reads_of(plan);
         let placed = match &plan.node {
             Node::Scan(scan) => self.scan(plan, scan, is_streamed),
             Node::Values { .. } => whole(plan.clone()),
@@ -125,6 +125,16 @@ impl Planner<'_> {
         Ok(placed)
     }
 
+    /// Gives the length of `needed` before it.
+    fn need_reads_of(&mut self, plan: &Plan) -> usize {
+        let above = self.needed.len();
+        walk::expressions(&plan.node, &mut |expr| self.needed.extend(expr.columns()));
+        if let Node::Union { sources, .. } = &plan.node {
+            self.needed.extend(sources.iter().flatten());
+        }
+        above
+    }
+
     /// Places an operator that has one input.
     fn above(&mut self, plan: &Plan, mut input: Placed) -> Result<Placed> {
         if input.spread == Spread::Whole {
@@ -132,7 +142,33 @@ impl Planner<'_> {
         }
         let input = match &plan.node {
             Node::Aggregate(aggregate) => return self.aggregate(plan, aggregate, input),
-            Node::Window(window) => self.bring_together(input, window.partition_by.iter()),
+            Node::Window(window) => {
+                let keys: Vec<_> = window.partition_by.iter().collect();
+                let most_rows = plan.estimated_rows * f64::from(input.spread.tasks());
+                // A row that is beyond the limit among those of its task is beyond it among all.
+                if window.rank_limit.is_some()
+                    && !input.spread.is_together_by(keys.iter().copied())
+                    && 2.0 * most_rows < input.plan.estimated_rows
+                    && window
+                        .order_by
+                        .iter()
+                        .map(|key| &key.expr)
+                        .chain(&window.partition_by)
+                        .all(is_deterministic)
+                {
+                    input = input.under(plan);
+                    input.plan.node = Node::Window(Window { calls: Vec::new(), ..window.clone() });
+                    input.plan.estimated_rows = most_rows;
+                }
+                let places = self.keys_to_hash(&plan.inputs[0], keys.iter().copied());
+                self.bring_together(input, &keys, &places)
+            }
+            Node::Project(exprs) => Placed { spread: input.spread.projected(exprs), ..input },
+            Node::Generate(generate)
+                if generate.routine().and_then(|(it, _)| it.script()).is_some_and(|it| it.is_reducer) =>
+            {
+                whole(self.gather(input))
+            }
             Node::Sort(sort) => {
                 if sort.limit.is_some() && sort.keys.iter().all(|key| is_deterministic(&key.expr)) {
                     input = input.under(plan);
@@ -151,13 +187,13 @@ impl Planner<'_> {
 
     fn scan(&mut self, plan: &Plan, scan: &Scan, is_streamed: bool) -> Placed {
         let most_whole_bytes = self.limits.broadcast_bytes / if is_streamed { STREAMED_FRACTION } else { 1 };
-        if (self.bytes_of)(scan) <= most_whole_bytes {
+        if (self.facts.bytes_of)(scan) <= most_whole_bytes {
             return whole(plan.clone());
         }
         let id = self.add_source(Source::Share(scan.table.id));
         let scan = Scan { table: Arc::new(Table { id, ..Table::clone(&scan.table) }), ..scan.clone() };
         let plan = Plan { node: Node::Scan(scan), inputs: Vec::new(), estimated_rows: plan.estimated_rows };
-        Placed { plan, spread: Spread::Divided { tasks: self.daemons, keys: Vec::new() } }
+        Placed { plan, spread: Spread::anyhow(self.daemons) }
     }
 
     fn union(&mut self, plan: &Plan, is_streamed: bool) -> Result<Placed> {
@@ -172,7 +208,7 @@ impl Planner<'_> {
             // Its one partition goes to the first task.
             self.send(input, None, false)
         });
-        let spread = if is_whole { Spread::Whole } else { Spread::Divided { tasks, keys: Vec::new() } };
+        let spread = if is_whole { Spread::Whole } else { Spread::anyhow(tasks) };
         Ok(Placed { plan: with_inputs(plan, inputs.collect()), spread })
     }
 
@@ -186,7 +222,9 @@ impl Planner<'_> {
         } else {
             let is_small = self.reducers(&placed.plan) == 1;
             let spread = if is_small { Spread::Whole } else { placed.spread.clone() };
-            Shared::Sent { stage: self.add_stage(placed, &columns, None), spread }
+            let stage = self.add_stage(placed, &columns, None);
+            self.stages[stage].is_shared = true;
+            Shared::Sent { stage, spread }
         };
         self.shared.push(shared);
         Ok(())
@@ -194,11 +232,8 @@ impl Planner<'_> {
 
     fn read_shared(&mut self, plan: &Plan, index: usize, columns: &[(Column, ColumnId)]) -> Placed {
         let Shared::Sent { stage, spread } = &self.shared[index] else { return whole(plan.clone()) };
-        let (stage, mut spread, sent) = (*stage, spread.clone(), self.query.shared[index].columns());
-        if let Spread::Divided { keys, .. } = &mut spread {
-            let own = |key: &ColumnId| columns.iter().find(|(_, id)| id == key).map(|(column, _)| column.id);
-            *keys = keys.iter().map(own).collect::<Option<_>>().unwrap_or_default();
-        }
+        let (stage, sent) = (*stage, self.query.shared[index].columns());
+        let spread = spread.clone().renamed(columns.iter().map(|(column, id)| (column.id, Some(*id))));
         let place = |id: &ColumnId| sent.iter().position(|column| column.id == *id);
         let columns = columns.iter().filter_map(|(column, id)| Some((column.clone(), place(id)?))).collect();
         let input = Input { stage, is_whole: spread == Spread::Whole };
@@ -218,12 +253,12 @@ impl Planner<'_> {
         self.send(placed, None, true)
     }
 
-    /// Rows with equal `keys` in the same task.
-    fn bring_together<'e>(&mut self, placed: Placed, keys: impl Iterator<Item = &'e Expr> + Clone) -> Placed {
-        if placed.spread.is_together_by(keys.clone()) {
+    /// Rows with equal `keys` in the same task. If they must move, those at `places` are hashed.
+    fn bring_together(&mut self, placed: Placed, keys: &[&Expr], places: &[usize]) -> Placed {
+        if placed.spread.is_together_by(keys.iter().copied()) {
             return placed;
         }
-        let keys: Vec<_> = keys.filter(|key| is_hashable(key)).cloned().collect();
+        let keys: Vec<_> = places.iter().map(|place| keys[*place].clone()).collect();
         match self.reducers(&placed.plan) {
             tasks @ 2.. if !keys.is_empty() => self.shuffle(placed, keys, tasks),
             _ => whole(self.gather(placed)),
@@ -231,7 +266,8 @@ impl Planner<'_> {
     }
 
     fn shuffle(&mut self, placed: Placed, keys: Vec<Expr>, tasks: u32) -> Placed {
-        let ids = keys.iter().map(Expr::as_column).collect::<Option<_>>().unwrap_or_default();
+        let ids =
+            keys.iter().map(|key| Some(vec![key.as_column()?])).collect::<Option<_>>().unwrap_or_default();
         Placed {
             plan: self.send(placed, Some((keys, tasks)), false),
             spread: Spread::Divided { tasks, keys: ids },
@@ -253,52 +289,26 @@ impl Planner<'_> {
             output.push(Column { id, data_type: key.data_type.clone() });
             computed.extend(key.as_column().is_none().then_some((id, key)));
         }
-        let root = if computed.is_empty() { placed.plan } else { build::extend(placed.plan, computed) };
-        let is_repeatable = repeatable::is_repeatable(&root);
-        let (query, sources) = self.query_of(root, output);
-        let types = columns.iter().map(|column| column.data_type.clone()).collect();
-        let stage = Stage { tasks: placed.spread.tasks(), is_repeatable, types, hashed_into, sources };
-        self.stages.push((stage, query));
+        let plan = if computed.is_empty() { placed.plan } else { build::extend(placed.plan, computed) };
+        let types: Vec<_> = columns.iter().map(|column| column.data_type.clone()).collect();
+        self.stages.push(Draft {
+            bytes: plan.estimated_rows * exchange::row_bytes(&types),
+            rows: Placed { plan, spread: placed.spread },
+            output,
+            types,
+            hashed_into,
+            filters: Vec::new(),
+            is_shared: false,
+            writes: false,
+        });
         self.stages.len() - 1
     }
 
     fn read(&mut self, input: Input, columns: Vec<(Column, usize)>, estimated_rows: f64) -> Plan {
         let id = self.add_source(Source::Exchange(input));
-        let table = exchange::table(id, input, &self.stages[input.stage].0.types);
+        let table = exchange::table(id, input, &self.stages[input.stage].types);
         let scan = Scan { table: Arc::new(table), columns, filters: Vec::new() };
         Plan { node: Node::Scan(scan), inputs: Vec::new(), estimated_rows }
-    }
-
-    /// The plan with the shared plans that it reads, and what all of them scan.
-    fn query_of(&self, root: Plan, output: Vec<Column>) -> (Query, Sources) {
-        let mut shared = vec![build::empty(Vec::new()); self.shared.len()];
-        let (mut sources, mut seen, mut pending) = (Sources::new(), BTreeSet::new(), vec![&root]);
-        while let Some(plan) = pending.pop() {
-            pending.extend(&plan.inputs);
-            if let Node::Scan(Scan { table, .. }) = &plan.node {
-                sources.insert(
-                    table.id,
-                    self.sources.get(&table.id).copied().unwrap_or(Source::Table(table.id)),
-                );
-            } else if let Node::Shared { index, .. } = plan.node
-                && let Shared::Kept(plan) = &self.shared[index]
-                && seen.insert(index)
-            {
-                shared[index] = plan.clone();
-                pending.push(plan);
-            }
-        }
-        let places: HashMap<_, _> = seen.iter().copied().zip(0..).collect();
-        let mut shared: Vec<_> = seen.iter().map(|index| build::take(&mut shared[*index])).collect();
-        let mut root = root;
-        for plan in shared.iter_mut().chain([&mut root]) {
-            walk::nodes_mut(plan, &mut |node| {
-                if let Node::Shared { index, .. } = node {
-                    *index = places[index];
-                }
-            });
-        }
-        (Query { root, output, shared, column_names: self.column_names.clone() }, sources)
     }
 
     /// Gives it a `Table::id` from the top of the range, which no catalog reaches.
@@ -320,19 +330,13 @@ impl Planner<'_> {
 
     /// The estimated size of what the plan would send.
     fn bytes(&self, plan: &Plan) -> f64 {
-        let width = |data_type: &DataType| match data_type.layout() {
-            Layout::Bool | Layout::Long | Layout::Double => 8.0,
-            Layout::Wide => 16.0,
-            Layout::Bytes | Layout::Nested => 32.0,
-        };
-        plan.estimated_rows * self.needed_of(plan).iter().map(|column| width(&column.data_type)).sum::<f64>()
+        plan.estimated_rows * exchange::row_bytes(self.needed_of(plan).iter().map(|it| &it.data_type))
     }
 
     /// Among how many tasks its rows should be dealt. A task uses all of a daemon, so more than one
     /// for each would gain nothing.
     fn reducers(&self, plan: &Plan) -> u32 {
-        let wanted = (self.bytes(plan) / self.limits.reducer_bytes.max(1) as f64).ceil() as u32;
-        wanted.min(self.daemons).min(self.limits.reducers).max(1)
+        self.limits.tasks_for(self.bytes(plan) * self.limits.most_factor).min(self.daemons)
     }
 }
 
@@ -343,25 +347,13 @@ impl Placed {
     }
 }
 
-impl Spread {
-    fn tasks(&self) -> u32 {
-        if let Self::Divided { tasks, .. } = self { *tasks } else { 1 }
-    }
-
-    /// For each column that it is hashed by, its place among `exprs`, if all are there.
-    fn places_in<'e>(&self, exprs: impl Iterator<Item = &'e Expr> + Clone) -> Option<Vec<usize>> {
-        let Self::Divided { keys, .. } = self else { return None };
-        let place = |key: &ColumnId| exprs.clone().position(|expr| expr.as_column() == Some(*key));
-        keys.iter().map(place).collect::<Option<Vec<_>>>().filter(|places| !places.is_empty())
-    }
-
-    fn is_together_by<'e>(&self, exprs: impl Iterator<Item = &'e Expr> + Clone) -> bool {
-        self.places_in(exprs).is_some()
-    }
-}
-
 fn whole(plan: Plan) -> Placed {
     Placed { plan, spread: Spread::Whole }
+}
+
+/// The input that gives a column which the plan passes on.
+fn input_with(plan: &Plan, column: ColumnId) -> Option<usize> {
+    plan.inputs.iter().rposition(|input| input.columns().iter().any(|known| known.id == column))
 }
 
 fn with_inputs(plan: &Plan, inputs: Vec<Plan>) -> Plan {

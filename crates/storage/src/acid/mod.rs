@@ -27,10 +27,10 @@ pub(crate) use state::Children;
 pub use state::{Part, State, state};
 
 use crate::write::Scratch;
-use crate::{Staged, Storage};
+use crate::{Staged, StagedPartition, Storage};
 
 /// One statement's part in a transaction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct AcidWrite {
     pub write_id: i64,
     /// Writers of one write id that insert into the same bucket of a partition must differ in it, and so
@@ -39,7 +39,7 @@ pub struct AcidWrite {
     pub kind: WriteKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum WriteKind {
     Insert,
     /// Replaces each partition that it writes. With no rows, it empties the one that it names.
@@ -76,10 +76,17 @@ impl AcidWrite {
 impl Storage {
     /// Puts a transactional writer's directories in place, durably. They count once its transaction commits.
     pub fn publish_acid(&self, staged: &Staged) -> Result<()> {
-        let bare = staged.partitions.iter().filter(|partition| partition.files.is_empty());
+        let bare = staged.partitions.iter().filter(|partition| partition.file_count() == 0);
         let bare = bare.map(|partition| Location::parse(&partition.storage.location));
         self.stores().create_directories(&bare.collect::<Result<Vec<_>>>()?)?;
-        self.stores().put_files(&staged.acid_files()?)
+        self.stores().put_files(&staged.acid_files()?)?;
+        // A move takes a missing file for one that has been moved already.
+        let uploads = staged.acid_uploads()?;
+        let found = self.stores().entries(&Vec::from_iter(uploads.iter().map(|(from, _)| from.clone())))?;
+        match uploads.iter().zip(found).find(|(_, entry)| entry.is_none()) {
+            Some(((from, _), _)) => Err(Error::io(format_args!("commit {from}"), "it has been removed")),
+            None => self.stores().rename_all(&uploads),
+        }
     }
 
     /// `LOAD DATA`: copies files as they are into a delta or a base of one partition. The transaction may
@@ -116,9 +123,11 @@ impl Staged {
     pub(crate) fn acid_files(&self) -> Result<Vec<(PathBuf, Location)>> {
         let (write, kind) = self.acid.ok_or_else(|| Error::internal("The write is not transactional"))?;
         let mut placement = Placement::new(&self.scratch, kind);
-        for partition in
-            self.partitions.iter().filter(|it| !it.files.is_empty() || write.kind == WriteKind::Overwrite)
-        {
+        let needs_files = |partition: &&StagedPartition| match partition.file_count() {
+            0 => write.kind == WriteKind::Overwrite,
+            _ => !partition.files.is_empty() || kind == Transactional::Full,
+        };
+        for partition in self.partitions.iter().filter(needs_files) {
             placement.add(
                 &Location::parse(&partition.storage.location)?,
                 write.directory(),
@@ -126,6 +135,17 @@ impl Staged {
             )?;
         }
         Ok(placement.files)
+    }
+
+    /// The same of those that are on their remote store already.
+    pub(crate) fn acid_uploads(&self) -> Result<Vec<(Location, Location)>> {
+        let Some((write, _)) = self.acid else { return Ok(Vec::new()) };
+        let mut moves = Vec::new();
+        for partition in &self.partitions {
+            let target = Location::parse(&partition.storage.location)?.join(write.directory().to_string());
+            moves.extend(partition.uploaded.iter().map(|(from, name)| (from.clone(), target.join(name))));
+        }
+        Ok(moves)
     }
 }
 

@@ -1,5 +1,7 @@
 //! A table's partitions and files, which every query shares until something changes.
 
+mod of_log;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +13,7 @@ use llap_catalog::Partition;
 use llap_core::array::AsLayout;
 use llap_core::transaction::{Transactional, Visibility};
 use llap_core::{DataType, Error, Result, StorageDescriptor, Table, TableStatistics, Value};
-use llap_formats::{Settings, TransactionalOrc, format_of};
+use llap_formats::{Settings, TransactionalOrc, readable_format};
 use llap_store::{Location, Stores};
 
 use super::file::new_id;
@@ -39,6 +41,8 @@ pub(crate) struct Contents {
     pub is_remote: bool,
     /// Present for a transactional table, where it stands in for `evidence`.
     pub(super) layout: Option<Arc<Layout>>,
+    /// Present if these are one daemon's splits, and it has only some units of a file.
+    pub(super) unit_share: Option<super::Share>,
     readings: Vec<Arc<Reading>>,
     evidence: Evidence,
     /// The watcher's count when the evidence last held.
@@ -96,6 +100,7 @@ impl Contents {
             partitions: listed,
             partition_values,
             estimate: OnceLock::new(),
+            unit_share: None,
             readings: readings.used.into_iter().map(|(_, reading)| reading).collect(),
             evidence,
             layout: None,
@@ -154,6 +159,7 @@ impl Contents {
             partitions: listed,
             partition_values,
             estimate: OnceLock::new(),
+            unit_share: None,
             readings: readings.used.into_iter().map(|(_, reading)| reading).collect(),
             evidence: Evidence::default(),
             layout: Some(Arc::new(layout)),
@@ -176,6 +182,7 @@ impl Contents {
             partition_values,
             groups,
             estimate: OnceLock::new(),
+            unit_share: None,
             lineage: new_id(),
             is_remote,
             layout: None,
@@ -209,6 +216,7 @@ impl Contents {
             partitions,
             partition_values: self.partition_values.clone(),
             estimate,
+            unit_share: None,
             readings: self.readings.clone(),
             evidence: self.evidence.clone(),
             layout: None,
@@ -253,6 +261,7 @@ impl Contents {
                 .collect(),
             groups,
             estimate: OnceLock::new(),
+            unit_share: None,
             readings: self.readings.clone(),
             evidence: Evidence::default(),
             layout: self.layout.clone(),
@@ -379,7 +388,7 @@ impl Readings<'_> {
             let (table, format) = (&self.table.name, &storage.input_format);
             return Err(Error::unsupported(format!("The full transactional table {table} with {format}")));
         }
-        let format = if has_events { &TransactionalOrc } else { format_of(&storage)? };
+        let format = if has_events { &TransactionalOrc } else { readable_format(&storage, self.settings)? };
         let schema = schema_of(self.table, &storage, self.settings, |key| format.reads_table_property(key));
         let classes = [storage.serde.clone(), storage.input_format.clone()];
         let own_columns = storage.own_columns.clone().filter(|_| !format.has_schema_in_files());

@@ -1,7 +1,8 @@
 //! A daemon's copies of coordinators' snapshots, and its share of each.
 //!
 //! A group whose form is that of one in an earlier manifest is that group, so its columns stay cached
-//! across commits and across coordinators. Each group is a *split*, which belongs to one slot.
+//! across commits and across coordinators. Each group is a *split*, which belongs to one slot. In a table of
+//! a few large files, each unit of a file is.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,8 +11,8 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use foldhash::{HashMap, HashSet};
 use llap_core::text::zone;
-use llap_core::{Cancellation, Error, Result, StorageDescriptor, array};
-use llap_formats::{Schema, Settings, TransactionalOrc, format_of};
+use llap_core::{Cancellation, Error, Result, StorageDescriptor, TableName, array};
+use llap_formats::{Schema, Settings, TransactionalOrc, readable_format};
 use llap_store::Stores;
 use llap_vector::{Extremes, ScanRequest, SegmentStream, TableSource};
 use parking_lot::Mutex;
@@ -23,7 +24,7 @@ use super::entry::Item;
 use super::file::{DataFile, new_id};
 use super::group::{Group, PlacedGroup, Reading};
 use super::lasting::Lasting;
-use super::manifest::{Manifest, OriginForm, ReadingForm, Reference, to_bytes};
+use super::manifest::{Manifest, OriginForm, PROCESS, ReadingForm, Reference, to_bytes};
 use super::snapshot::Snapshot;
 use super::source::Source;
 use crate::Storage;
@@ -32,9 +33,13 @@ use crate::statistics::{fingerprint, mix};
 
 /// Queries of several moments, settings and coordinators run at once.
 const MOST_VERSIONS: usize = 4;
-/// Nobody tells a daemon that a table was dropped.
+/// A daemon does not hear of every drop, since other programs drop tables too.
 const MOST_TABLES: usize = 4096;
 const MOST_SHARES: usize = 8;
+/// A table of few files would not spread evenly, so its large ones are divided. Every daemon then reads
+/// all their footers.
+const MOST_DIVIDED_FILES: usize = 256;
+const DIVIDED_FILE_BYTES: u64 = 16 << 20;
 
 pub struct Mirrors {
     storage: Arc<Storage>,
@@ -52,6 +57,20 @@ pub struct Share {
     pub slot: u32,
 }
 
+/// A coordinator's word that a name no longer stands for the table that it did.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Departure {
+    name: TableName,
+    /// Its later versions are those of a new table.
+    moment: (u128, u64),
+}
+
+impl Departure {
+    pub fn new(name: TableName) -> Self {
+        Self { name, moment: (*PROCESS, new_id()) }
+    }
+}
+
 struct Mirror {
     version: (u128, u64),
     partition_count: usize,
@@ -65,6 +84,36 @@ struct Mirror {
 /// Rendezvous hashing: a slot that comes or goes takes or gives up only its own part.
 pub fn owner_of(split: u64, slots: impl IntoIterator<Item = u32>) -> Option<u32> {
     slots.into_iter().max_by_key(|slot| mix(mix(split) ^ mix(u64::from(*slot))))
+}
+
+impl Share {
+    /// Its splits of a table.
+    pub(super) fn of(&self, whole: &Contents) -> Contents {
+        let Contents { table, partition_values, groups, is_remote, .. } = whole;
+        // How many files a scan of a partitioned table lists depends on the query, and affinity must not.
+        let has_few_files = table.partition_columns.is_empty() && groups.len() <= MOST_DIVIDED_FILES;
+        let divides = has_few_files && groups.iter().any(is_divisible);
+        let own = groups.iter().filter(|placed| (divides && is_divisible(placed)) || self.owns(placed, 0));
+        let mut contents =
+            Contents::of_groups(table.clone(), partition_values.clone(), own.cloned().collect(), *is_remote);
+        contents.unit_share = divides.then(|| self.clone());
+        contents
+    }
+
+    /// For a group of the contents whose `unit_share` it is.
+    pub(super) fn owns_unit(&self, placed: &PlacedGroup, unit: usize) -> bool {
+        !is_divisible(placed) || self.owns(placed, unit)
+    }
+
+    fn owns(&self, placed: &PlacedGroup, unit: usize) -> bool {
+        let file = fingerprint(placed.group.files[0].location.path().as_os_str().as_encoded_bytes());
+        owner_of(file.wrapping_add(unit as u64), self.slots.iter().copied()) == Some(self.slot)
+    }
+}
+
+/// Whether its stripes or row groups can be splits of their own.
+fn is_divisible(PlacedGroup { group, .. }: &PlacedGroup) -> bool {
+    group.files[0].size() >= DIVIDED_FILE_BYTES && group.reading.format.is_columnar()
 }
 
 impl Mirrors {
@@ -91,6 +140,7 @@ impl Mirrors {
         };
         let contents = share.map_or(mirror.contents.clone(), |share| mirror.share(share));
         let partition_count = mirror.partition_count;
+        self.storage.tables.owners.remember(&contents.table, &self.storage.cache);
         versions.push_back(mirror);
         if versions.len() > MOST_VERSIONS
             && let Some(old) = versions.pop_front()
@@ -114,6 +164,17 @@ impl Mirrors {
             snapshot = snapshot.without_cache();
         }
         Ok(Some(Arc::new(Mirrored { snapshot, partition_count })))
+    }
+
+    /// Frees the table's part of both tiers of the cache.
+    pub fn forget(&self, Departure { name, moment }: &Departure) {
+        self.storage.disk_cache.iter().for_each(|disk| disk.remove(&crate::shelf_name(name)));
+        let Some((_, versions)) = self.tables.lock().get(&name.to_string()).cloned() else { return };
+        let mut versions = versions.lock();
+        let is_later = |mirror: &Mirror| mirror.version.0 == moment.0 && mirror.version.1 > moment.1;
+        let (later, gone): (VecDeque<_>, _) = versions.drain(..).partition(is_later);
+        gone.into_iter().for_each(|old| self.retire(old, &later));
+        *versions = later;
     }
 
     fn versions_of(&self, table: &str) -> Arc<Versions> {
@@ -182,6 +243,9 @@ impl Mirror {
                 Arc::new(Group::new(table.id, reading, files.collect()))
             });
             let origins = form.origins.map(|files| {
+                if !form.logged.is_empty() {
+                    return Arc::new(Origins::of_log(form.logged, old_origins.get(&group.id).copied()));
+                }
                 let files = files.into_iter().map(|file| file.map(origin)).collect();
                 Arc::new(Origins::new(files, old_origins.get(&group.id).copied()))
             });
@@ -205,14 +269,7 @@ impl Mirror {
         if let Some((_, contents)) = self.shares.iter().find(|(known, _)| known == share) {
             return contents.clone();
         }
-        let is_own = |placed: &&PlacedGroup| {
-            let split = fingerprint(placed.group.files[0].location.path().as_os_str().as_encoded_bytes());
-            owner_of(split, share.slots.iter().copied()) == Some(share.slot)
-        };
-        let Contents { table, partition_values, groups, is_remote, .. } = &*self.contents;
-        let groups = groups.iter().filter(is_own).cloned().collect();
-        let contents =
-            Arc::new(Contents::of_groups(table.clone(), partition_values.clone(), groups, *is_remote));
+        let contents = Arc::new(share.of(&self.contents));
         self.shares.truncate(MOST_SHARES - 1);
         self.shares.push_front((share.clone(), contents.clone()));
         contents
@@ -236,11 +293,12 @@ fn reading(form: ReadingForm) -> Result<Arc<Reading>> {
         has_extended_booleans: form.has_extended_booleans,
         output_codec: None,
         remote_schema: form.remote_schema,
+        jars: form.jars,
     };
     Ok(Arc::new(Reading {
         classes,
         has_events,
-        format: if has_events { &TransactionalOrc } else { format_of(&storage)? },
+        format: if has_events { &TransactionalOrc } else { readable_format(&storage, &settings)? },
         schema: Arc::new(Schema { columns: columns.into_iter().collect(), properties, settings }),
         own_columns: own_columns.map(Arc::from),
         digest: Default::default(),

@@ -26,7 +26,7 @@ const MOST_REMOTE_FOOTERS: usize = 16;
 /// file that it has yet to read, the scan fails.
 #[derive(Clone)]
 pub struct Snapshot {
-    contents: Arc<Contents>,
+    pub(super) contents: Arc<Contents>,
     epoch: Arc<Epoch>,
     cache: Arc<SegmentCache>,
     pub(super) lasting: Option<Lasting>,
@@ -37,6 +37,13 @@ pub struct Snapshot {
     remote: Option<Arc<RemoteView>>,
     /// While it lives, commits keep the remote files that they remove.
     _reader: Option<Arc<()>>,
+}
+
+/// Stands for the rows that a query has read from a snapshot.
+pub struct Witness {
+    version: u64,
+    /// Of a remote table, the partitions that the query listed. It read no others.
+    listed: Option<BooleanBuffer>,
 }
 
 impl Snapshot {
@@ -68,6 +75,25 @@ impl Snapshot {
         self.remote.as_ref().map_or_else(|| Ok(self.contents.clone()), |remote| remote.contents(wanted))
     }
 
+    /// Take it after the query's scans. `None` if the snapshot is read past the cache.
+    pub fn witness(&self) -> Option<Witness> {
+        let (version, listed) = match &self.remote {
+            Some(remote) => remote.listed_so_far().map(|(version, listed)| (version, Some(listed)))?,
+            None => (self.version()?, None),
+        };
+        self.is_cached.then_some(Witness { version, listed })
+    }
+
+    /// Whether that query would read the same rows from this snapshot.
+    pub fn agrees_with(&self, Witness { version, listed }: &Witness) -> Result<bool> {
+        Ok(match listed {
+            Some(listed) if self.is_cached && listed.len() == self.partition_count() => {
+                self.listed(Some(listed))?.version == *version
+            }
+            _ => self.version() == Some(*version),
+        })
+    }
+
     /// The same rows, read past the cache: `hive.llap.io.enabled=false`.
     pub fn without_cache(&self) -> Self {
         let cache = Arc::new(SegmentCache::new(0, Box::new(llap_cache::Fifo::default())));
@@ -87,6 +113,10 @@ impl Snapshot {
     /// The same rows, with each file as a partition that has the file's URI as a last value.
     pub fn by_file(&self) -> Result<Self> {
         Ok(Self { contents: Arc::new(self.listed(None)?.by_file()), remote: None, ..self.clone() })
+    }
+
+    pub(super) fn with_contents(&self, contents: Contents) -> Self {
+        Self { contents: Arc::new(contents), remote: None, ..self.clone() }
     }
 
     /// For daemons that will scan no other partitions than the `wanted` ones.
@@ -178,7 +208,7 @@ impl TableSource for Snapshot {
         partitions: Option<&BooleanBuffer>,
         cancellation: &Cancellation,
     ) -> Option<Extremes> {
-        let contents = cancellable(cancellation, || self.listed(partitions)).ok()?;
+        let contents = cancellable(cancellation, || self.listed(partitions)).ok().filter(|it| it.unit_share.is_none())?;
         let is_wanted =
             |(_, partition): &(_, usize)| partitions.is_none_or(|wanted| wanted.value(*partition));
         let mut files = contents.groups.iter().flat_map(|placed| placed.files()).filter(is_wanted);

@@ -18,7 +18,7 @@ use super::buckets::BucketFilter;
 use super::budget::LoadingScan;
 use super::contents::Contents;
 use super::entry::Item;
-use super::group::GONE;
+use super::group::{GONE, PlacedGroup};
 use super::load::{Loaded, Loader, Selection};
 use super::pool::IoPool;
 
@@ -158,6 +158,14 @@ impl Stream {
             if let Some(reader) = &cursor.reader {
                 if let Some(unit) = reader.units().get(cursor.unit) {
                     cursor.unit += 1;
+                    if self
+                        .contents
+                        .unit_share
+                        .as_ref()
+                        .is_some_and(|it| !it.owns_unit(placed, cursor.unit - 1))
+                    {
+                        continue;
+                    }
                     return target(
                         Some(cursor.unit - 1),
                         BooleanBuffer::new_set(unit.part_count()),
@@ -180,13 +188,20 @@ impl Stream {
                 self.parts_skipped += (wanted.count_set_bits() - kept.count_set_bits()) as u64;
                 wanted = kept;
             }
-            let wanted_count = wanted.count_set_bits();
+            let is_ruled_out = |placed: &PlacedGroup| {
+                let origins = placed.origins.as_ref().filter(|_| placed.group.is_large());
+                origins.is_some_and(|origins| !origins.may_match(&placed.group, 0, &self.loader.ranges))
+            };
+            let mut wanted_count = wanted.count_set_bits();
+            if wanted_count > 0 && is_ruled_out(placed) {
+                self.parts_skipped += 1;
+                wanted_count = 0;
+            }
             if wanted_count > 0 && placed.group.is_large() {
                 let ahead = self.window_allowance.min(self.io.threads) * usize::from(self.contents.is_remote);
                 let end = self.contents.groups.len().min(index + ahead);
-                for later in
-                    self.contents.groups.get(self.next_footer.max(index + 1)..end).unwrap_or_default()
-                {
+                let coming = self.contents.groups.get(self.next_footer.max(index + 1)..end);
+                for later in coming.unwrap_or_default().iter().filter(|later| !is_ruled_out(later)) {
                     super::remote::read_footer_early(later, self.partitions.as_ref(), &self.loader, &self.io);
                 }
                 self.next_footer = self.next_footer.max(end);
@@ -207,6 +222,17 @@ impl Stream {
 
     fn begin(&mut self, mut target: Target) -> Step {
         let mut found = self.loader.find(&target.selection, &self.items_of(&target));
+        if found.is_none()
+            && let Some(members) = self.loader.prune_by_log(&target.selection)
+        {
+            let count = members.count_set_bits();
+            self.parts_skipped += (target.selection.wanted.count_set_bits() - count) as u64;
+            target.selection.wanted = members.clone();
+            found = match count {
+                0 => Some(Loaded { members, columns: Vec::new() }),
+                _ => self.loader.find(&target.selection, &self.items_of(&target)),
+            };
+        }
         let wanted = target.selection.wanted.clone();
         if found.is_none()
             && let Some(first_put_off) = wanted.set_indices().nth(self.member_allowance)
@@ -333,6 +359,15 @@ impl SegmentStream for Stream {
                 return Ok(Some(segment));
             }
         }
+    }
+
+    fn part_given(&self) -> f32 {
+        let Some(Step { target: next, .. }) = self.window.front() else { return 1.0 };
+        let unit = next.selection.unit.unwrap_or(0);
+        let reader = self.cursor.reader.as_ref().filter(|_| self.cursor.group == next.group);
+        let planned = || unit + self.window.iter().filter(|step| step.target.group == next.group).count();
+        let units = reader.map_or_else(planned, |reader| reader.units().len());
+        (next.group as f32 + unit as f32 / units as f32) / self.contents.groups.len() as f32
     }
 
     fn counters(&self) -> ScanCounters {

@@ -55,19 +55,21 @@ impl Staged {
         if self.acid.is_some() {
             let addition = |(from, to): (_, Location)| {
                 Ok(Addition {
-                    from: Location::local(from),
+                    from,
                     directory: parent_of(&to)?,
                     name: to.name().into(),
                     has_unique_name: false,
                 })
             };
-            return self.acid_files()?.into_iter().map(addition).collect();
+            let files = self.acid_files()?.into_iter().map(|(from, to)| (Location::local(from), to));
+            return files.chain(self.acid_uploads()?).map(addition).collect();
         }
         let mut additions = Vec::new();
         for partition in &self.partitions {
             let directory = Location::parse(&partition.storage.location)?;
-            additions.extend(partition.files.iter().map(|(from, name)| Addition {
-                from: Location::local(from),
+            let files = partition.files.iter().map(|(from, name)| (Location::local(from), name.clone()));
+            additions.extend(files.chain(partition.uploaded.clone()).map(|(from, name)| Addition {
+                from,
                 directory: directory.clone(),
                 name: name.into(),
                 has_unique_name: true,

@@ -111,7 +111,7 @@ impl Scratch {
     }
 
     /// Records the directories of the places before anything can be in them.
-    fn remote_places(&self, directories: &[Location]) -> Result<Vec<Location>> {
+    pub fn remote_places(&self, directories: &[Location]) -> Result<Vec<Location>> {
         if directories.is_empty() {
             return Ok(Vec::new());
         }

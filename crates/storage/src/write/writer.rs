@@ -51,7 +51,7 @@ impl Writers {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct WriteOptions {
     pub settings: Settings,
     /// The values of the leading partition columns that the statement fixes. The rest are dynamic.
@@ -115,11 +115,17 @@ pub struct StagedPartition {
     pub bytes: u64,
     /// Where each file is, and the name that it will have.
     pub(crate) files: Vec<(PathBuf, String)>,
+    /// The same of those that a daemon has put in the scratch on a remote store.
+    pub(crate) uploaded: Vec<(Location, String)>,
 }
 
 impl StagedPartition {
+    pub(super) fn empty(values: Vec<String>, storage: StorageDescriptor) -> Self {
+        Self { values, storage, rows: 0, bytes: 0, files: Vec::new(), uploaded: Vec::new() }
+    }
+
     pub fn file_count(&self) -> usize {
-        self.files.len()
+        self.files.len() + self.uploaded.len()
     }
 }
 
@@ -268,10 +274,7 @@ impl TableWriter {
         let output = state.output_of_text.get(&values).copied().unwrap_or(next);
         if output == next {
             if !key.is_empty() && state.outputs.len() >= self.options.max_dynamic_partitions {
-                let (table, limit) = (&self.table.name, self.options.max_dynamic_partitions);
-                let message = format!("The write to {table} makes more than {limit} dynamic partitions");
-                let hint = "Raise hive.exec.max.dynamic.partitions and its .pernode".to_string();
-                return Err(Error::new(Code::Execution, message).with_hint(hint));
+                return Err(too_many_partitions(&self.table, &self.options));
             }
             let new = self.new_output(values.clone(), state.outputs.last())?;
             state.outputs.push(Arc::new(Mutex::new(new)));
@@ -282,21 +285,15 @@ impl TableWriter {
     }
 
     fn new_output(&self, values: Vec<String>, previous: Option<&Arc<Mutex<Output>>>) -> Result<Output> {
-        let storage = self.existing.get(&values).cloned().unwrap_or_else(|| {
-            let mut storage = self.table.storage.clone();
-            if !values.is_empty() {
-                let name = partition_name(&self.table.partition_columns, &values);
-                storage.location = format!("{}/{name}", storage.location.trim_end_matches('/'));
-            }
-            storage
-        });
+        let storage = self.existing.get(&values).cloned();
+        let storage = storage.unwrap_or_else(|| usual_storage(&self.table, &values));
         let schema = schema_of(&self.table, &storage, &self.options.settings, |_| true);
         let shared = previous.and_then(|previous| Some(previous.try_lock()?.schema.clone()));
         let events = self.options.acid.filter(|_| self.table.transactional() == Some(Transactional::Full));
         Ok(Output {
             format: format_of(&storage)?,
             schema: shared.filter(|shared| **shared == schema).unwrap_or_else(|| Arc::new(schema)),
-            staged: StagedPartition { values, storage, rows: 0, bytes: 0, files: Vec::new() },
+            staged: StagedPartition::empty(values, storage),
             bucket: self.options.bucket,
             open: None,
             events,
@@ -344,6 +341,23 @@ impl TableWriter {
         let mut units = flush.grouped.units(task);
         units.try_for_each(|unit| output.lock().write_unit(&[unit], &self.scratch, for_each))
     }
+}
+
+/// Where and how a new partition is stored.
+pub(super) fn usual_storage(table: &Table, values: &[String]) -> StorageDescriptor {
+    let mut storage = table.storage.clone();
+    if !values.is_empty() {
+        let name = partition_name(&table.partition_columns, values);
+        storage.location = format!("{}/{name}", storage.location.trim_end_matches('/'));
+    }
+    storage
+}
+
+pub(super) fn too_many_partitions(table: &Table, options: &WriteOptions) -> Error {
+    let (table, limit) = (&table.name, options.max_dynamic_partitions);
+    let message = format!("The write to {table} makes more than {limit} dynamic partitions");
+    let hint = "Raise hive.exec.max.dynamic.partitions and its .pernode".to_string();
+    Error::new(Code::Execution, message).with_hint(hint)
 }
 
 /// Stays on this thread, but lets `for_each` stop or pause the work between tasks.

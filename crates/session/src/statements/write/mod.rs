@@ -4,11 +4,13 @@
 //! them all, so a multi-insert is wholly present or wholly absent. Only if it writes both transactional
 //! and plain tables are there two commits, the transaction's first.
 
+pub mod delegated;
 mod effects;
 mod publish;
 mod spelling;
 mod stage;
 pub mod transactional;
+pub mod view;
 
 use std::sync::Arc;
 
@@ -42,6 +44,8 @@ pub struct Destination {
     checks: Checks,
     /// Whether the files must keep the order of the query's rows.
     is_ordered: bool,
+    /// Whether the query asks, by `DISTRIBUTE BY` columns, that a partition have one writer.
+    is_distributed: bool,
 }
 
 pub enum Target {
@@ -103,10 +107,7 @@ pub fn run(
     let has_transaction = !locks(&writes).is_empty();
     let (mut scan, mut outputs) = (Default::default(), Vec::new());
     for (Write { query, destination }, branch) in writes.into_iter().zip(0..) {
-        let query = cancellable(client.cancellation, || sources.optimize(context, query))?;
-        let mut execution = sources.query_context(context, client);
-        let query = sources.distribute(context, query, &mut execution)?;
-        let (output, profile) = stage::stage(context, &destination, branch, &query, &execution)?;
+        let (output, profile) = stage_query(context, &sources, (&destination, branch), query, client)?;
         add_counters(&mut scan, profile.scan_counters());
         outputs.push((destination, output));
     }
@@ -130,7 +131,23 @@ pub fn run(
             error.with_hint("The statement's writes to transactional tables have been committed".to_owned())
         })?;
     }
-    Ok(Outcome { modified_rows, scan })
+    Ok(Outcome { modified_rows, scan, ..Outcome::default() })
+}
+
+/// `branch` is the write's position in its statement.
+fn stage_query(
+    context: &Context,
+    sources: &Sources,
+    (destination, branch): (&Destination, u32),
+    query: Query,
+    client: &Client,
+) -> Result<(stage::Output, llap_exec::Profile)> {
+    let query = cancellable(client.cancellation, || sources.optimize(context, query))?;
+    let execution = sources.query_context(context, client);
+    if !matches!(destination.target, Target::Directory) {
+        context.activity.note_written(destination.table.name.clone());
+    }
+    delegated::stage(context, sources, destination, branch, query, execution)
 }
 
 impl Write {
@@ -157,6 +174,7 @@ impl Write {
         let query = on_top(query, Node::Project(projection));
         let mut write = Self::of_typed(context, target, table, static_values, query)?;
         write.destination.is_ordered |= !source.order_by.is_empty() || !source.sort_by.is_empty();
+        write.destination.is_distributed = source.distribute_by.iter().any(|key| matches!(key, ast::Expr::Column(..)));
         if !write.destination.is_ordered && context.settings.flag(keys::SORT_DYNAMIC_PARTITIONS) {
             let dynamic = &write.query.output[write.destination.table.columns.len()..];
             let key =
@@ -188,7 +206,7 @@ impl Write {
         if is_ordered {
             query = sort_by_bucket(context, &table, query)?;
         }
-        Ok(Self { query, destination: Destination { target, table, static_values, checks, is_ordered } })
+        Ok(Self { query, destination: Destination { target, table, static_values, checks, is_ordered, is_distributed: false } })
     }
 }
 

@@ -1,16 +1,17 @@
 //! Runs one query into files that no reader sees yet.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use llap_catalog::Catalog;
-use llap_core::Result;
 use llap_core::array::{AsLayout, Rows};
-use llap_exec::{Profile, QueryContext};
+use llap_core::{Result, Table};
+use llap_exec::{MemoryPool, Profile, QueryContext};
 use llap_formats::ForEach;
 use llap_plan::Query;
 use llap_storage::acid::{AcidWrite, WriteKind};
-use llap_storage::{Staged, TableWriter, WriteOptions};
+use llap_storage::{Staged, Storage, TableWriter, WriteOptions};
 use parking_lot::Mutex;
 
 use super::effects::{self, Effects};
@@ -18,6 +19,7 @@ use super::spelling::Spellings;
 use super::{Destination, Target};
 use crate::context::Context;
 use crate::settings::keys;
+use crate::statements::constraints::Checks;
 
 /// The share of the memory for queries in which the rows of all writes may wait to be encoded.
 const BUFFER_SHARE: usize = 4;
@@ -67,18 +69,8 @@ pub fn stage(
         context.engine().storage.writer(table, options)
     });
     let remover = remover.transpose()?;
-    let open = |bucket| context.engine().storage.writer(table, WriteOptions { bucket, ..options.clone() });
     let for_each: &ForEach =
         &|tasks, work| execution.scheduler.for_each(tasks, &execution.cancellation, work);
-    let (memory, written_bytes) = (execution.memory.reserve("a write"), Mutex::new(0));
-    let write = |writer: &TableWriter, rows: Rows| {
-        let mut bytes = written_bytes.lock();
-        *bytes += rows.len * rows.columns.len() * size_of::<u128>();
-        memory.set(writer.budget_bytes().min(*bytes));
-        drop(bytes);
-        checks.enforce(&rows, &context.environment)?;
-        writer.write(rows, for_each)
-    };
 
     let modified_rows = AtomicU64::new(0);
     let (delete_memory, deleted_rows) = (execution.memory.reserve("the rows to delete"), Mutex::new(0));
@@ -97,25 +89,73 @@ pub fn stage(
         remover.write(removed, for_each).map(|()| added)
     };
 
-    let (mut staged, mut bucket, mut writer) = (Vec::new(), 0, open(0)?);
-    let profile = if !target.adds_rows() {
-        llap_exec::execute_unordered(query, execution, &|rows| to_add(rows).map(drop))?
-    } else if table.storage.buckets.is_some() {
-        llap_exec::execute(query, execution, &mut |rows| {
-            for (next, rows) in split_by_bucket(to_add(rows)?, table.columns.len()) {
-                if std::mem::replace(&mut bucket, next) != next {
-                    staged.push(std::mem::replace(&mut writer, open(next)?).finish(for_each)?);
-                }
-                write(&writer, rows)?;
-            }
-            Ok(())
-        })?
-    } else if destination.is_ordered {
-        llap_exec::execute(query, execution, &mut |rows| write(&writer, to_add(rows)?))?
+    let (storage, is_ordered) = (&*context.engine().storage, destination.is_ordered);
+    let (staged, profile) = if target.adds_rows() {
+        Files { storage, table, options, checks, is_ordered }.fill(query, execution, &to_add)?
     } else {
-        llap_exec::execute_unordered(query, execution, &|rows| write(&writer, to_add(rows)?))?
+        let profile = llap_exec::execute_unordered(query, execution, &|rows| to_add(rows).map(drop))?;
+        (vec![storage.writer(table, options)?.finish(for_each)?], profile)
     };
-    staged.push(writer.finish(for_each)?);
+    let mut staged = hand_in(table, staged)?;
+    let mut removed = remover.map(|remover| remover.finish(for_each)).transpose()?;
+    staged.iter_mut().chain(&mut removed).for_each(|staged| spellings.restore(staged));
+    Ok((Output { added: staged, removed, modified_rows: modified_rows.into_inner() }, profile))
+}
+
+/// Where the rows of one process go.
+pub struct Files<'a> {
+    pub storage: &'a Storage,
+    pub table: &'a Arc<Table>,
+    pub options: WriteOptions,
+    pub checks: &'a Checks,
+    pub is_ordered: bool,
+}
+
+impl Files<'_> {
+    /// Writes what `to_add` leaves of the query's rows. Gives the files of each bucket, or of the table.
+    pub fn fill(
+        &self,
+        query: &Query,
+        execution: &QueryContext,
+        to_add: &(dyn Fn(Rows) -> Result<Rows> + Sync),
+    ) -> Result<(Vec<Staged>, Profile)> {
+        let Self { storage, table, options, checks, is_ordered } = self;
+        let open = |bucket| storage.writer(table, WriteOptions { bucket, ..options.clone() });
+        let for_each: &ForEach =
+            &|tasks, work| execution.scheduler.for_each(tasks, &execution.cancellation, work);
+        let (memory, written_bytes) = (execution.memory.reserve("a write"), Mutex::new(0));
+        let write = |writer: &TableWriter, rows: Rows| {
+            let mut bytes = written_bytes.lock();
+            *bytes += rows.len * rows.columns.len() * size_of::<u128>();
+            memory.set(writer.budget_bytes().min(*bytes));
+            drop(bytes);
+            checks.enforce(&rows, &execution.environment)?;
+            writer.write(rows, for_each)
+        };
+
+        let (mut staged, mut bucket, mut writer) = (Vec::new(), options.bucket, open(options.bucket)?);
+        let profile = if table.storage.buckets.is_some() {
+            llap_exec::execute(query, execution, &mut |rows| {
+                for (next, rows) in split_by_bucket(to_add(rows)?, table.columns.len()) {
+                    if std::mem::replace(&mut bucket, next) != next {
+                        staged.push(std::mem::replace(&mut writer, open(next)?).finish(for_each)?);
+                    }
+                    write(&writer, rows)?;
+                }
+                Ok(())
+            })?
+        } else if *is_ordered {
+            llap_exec::execute(query, execution, &mut |rows| write(&writer, to_add(rows)?))?
+        } else {
+            llap_exec::execute_unordered(query, execution, &|rows| write(&writer, to_add(rows)?))?
+        };
+        staged.push(writer.finish(for_each)?);
+        Ok((staged, profile))
+    }
+}
+
+/// Readies finished files for their commit, and shows them to the statement's triggers.
+pub fn hand_in(table: &Table, staged: Vec<Staged>) -> Result<Vec<Staged>> {
     if table.transactional().is_none() {
         staged.iter().try_for_each(Staged::upload)?;
     }
@@ -124,12 +164,14 @@ pub fn stage(
         llap_exec::count(llap_exec::Work::FilesWritten, partition.file_count() as u64);
     }
     llap_workload::enforce_triggers();
-    let mut removed = remover.map(|remover| remover.finish(for_each)).transpose()?;
-    staged.iter_mut().chain(&mut removed).for_each(|staged| spellings.restore(staged));
-    Ok((Output { added: staged, removed, modified_rows: modified_rows.into_inner() }, profile))
+    Ok(staged)
 }
 
-fn options(
+pub fn buffer_bytes(memory: &MemoryPool) -> usize {
+    memory.budget().query_bytes / BUFFER_SHARE
+}
+
+pub fn options(
     context: &Context,
     Destination { target, table, static_values, .. }: &Destination,
     branch: u32,
@@ -164,7 +206,7 @@ fn options(
         static_values: static_values.clone(),
         existing_partitions,
         max_dynamic_partitions: limits.filter_map(|limit| settings.number(limit)).min().unwrap_or(usize::MAX),
-        memory_bytes: context.engine().memory().budget().query_bytes / BUFFER_SHARE,
+        memory_bytes: buffer_bytes(context.engine().memory()),
         gathers_statistics: settings.flag(keys::GATHER_STATISTICS) && !matches!(target, Target::Directory),
         bucket: 0,
         acid: write_id.map(|write_id| AcidWrite { write_id, statement, kind }),

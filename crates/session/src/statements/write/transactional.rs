@@ -49,7 +49,7 @@ pub fn lock(
     is_overwrite: bool,
     cancellation: &Cancellation,
 ) -> Result<Option<Arc<Table>>> {
-    let find = || Ok(Some(context.base_table(name)?).filter(|table| table.transactional().is_some()));
+    let find = || Ok(Some(context.writable_table(name)?).filter(|table| table.transactional().is_some()));
     let Some(table) = find()? else { return Ok(None) };
     context.transaction().lock(&table, operation_of(is_overwrite), cancellation)?;
     find()
@@ -57,7 +57,7 @@ pub fn lock(
 
 /// For a statement that found no reason to [`lock`] its table.
 pub fn plain_table(context: &Context, name: &ObjectName) -> Result<Arc<Table>> {
-    let table = context.base_table(name)?;
+    let table = context.writable_table(name)?;
     if table.transactional().is_some() { Err(publish::changed_meanwhile(&table)) } else { Ok(table) }
 }
 
