@@ -16,6 +16,7 @@ use crate::histogram::Histogram;
 use crate::hypothetical::Hypothetical;
 use crate::ngrams::Ngrams;
 use crate::percentile::{self, Method, Percentile};
+use crate::routine::RoutineStates;
 use crate::sum::{Average, Sum};
 use crate::total::{LongTotal, Total, WideTotal};
 use crate::variance::Variance;
@@ -94,7 +95,7 @@ pub(crate) fn kind(name: &str) -> Option<Kind> {
 
 pub(crate) fn plain_call(kind: Kind, args: Vec<Expr>, data_type: DataType) -> AggregateCall {
     let name = FUNCTIONS.iter().find(|(_, known, _)| *known == kind).map_or("", |(name, ..)| name);
-    AggregateCall { function: name.to_owned(), args, distinct: false, data_type }
+    AggregateCall { function: name.to_owned(), args, distinct: false, data_type, routine: None }
 }
 
 pub fn is_aggregate(name: &str) -> bool {
@@ -231,6 +232,9 @@ pub fn accumulator(call: &AggregateCall) -> Result<Box<dyn Accumulator>> {
 
 /// Ignores `call.distinct`.
 pub(crate) fn frame_accumulator(call: &AggregateCall) -> Result<Box<dyn FrameAccumulator>> {
+    if let Some(routine) = &call.routine {
+        return Ok(Box::new(RoutineStates::new(routine.clone())));
+    }
     let input = || call.args[0].data_type.clone();
     Ok(match kind(&call.function) {
         Some(Kind::Count) => Count.boxed(),

@@ -17,6 +17,7 @@ mod histogram;
 mod hypothetical;
 mod ngrams;
 mod percentile;
+mod routine;
 mod split;
 mod sum;
 #[cfg(test)]

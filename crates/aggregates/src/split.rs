@@ -49,6 +49,7 @@ pub fn remerge(partial: &AggregateCall, column: Expr) -> AggregateCall {
             function: partial.function.clone(),
             args: vec![column],
             distinct: false,
+            routine: None,
             data_type,
         },
     }

@@ -45,6 +45,8 @@ pub struct Definitions {
     /// Those, and any others that were named and not found.
     pub missed_columns: Cell<VirtualColumns>,
     pub guards: Guards,
+    /// Whether a `DISTRIBUTE BY` has been bound.
+    pub has_distribution: Cell<bool>,
 }
 
 /// A plan, and the names under which its columns are seen.

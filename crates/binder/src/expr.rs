@@ -6,7 +6,7 @@ use llap_core::array::AsLayout;
 use llap_core::{Code, DataType, Error, Result, Value};
 use llap_functions::Environment;
 use llap_parser::ast;
-use llap_plan::{ColumnId, Expr};
+use llap_plan::{ColumnId, Expr, RoutineKind};
 
 use crate::block::{Aliases, Block, Stage};
 use crate::subquery::Usage;
@@ -87,15 +87,20 @@ impl Block<'_> {
             return self.window_function(function, window);
         }
         let definition = self.binder.options.macros.get(name);
-        if definition.is_none() && (llap_aggregates::is_aggregate(name) || !function.within_group.is_empty())
-        {
+        let found = if definition.is_none() { self.binder.user_function(name)? } else { None };
+        let is_aggregate =
+            found.as_ref().map_or_else(|| llap_aggregates::is_aggregate(name), |it| it.1 == RoutineKind::Aggregate);
+        if definition.is_none() && (is_aggregate || !function.within_group.is_empty()) {
             return self.aggregate(function);
         }
         refuse_modifiers(function)?;
         match definition {
             Some(definition) => self.expand(name, definition, &function.args),
+            None if let Some(found @ (_, RoutineKind::Scalar)) = &found => {
+                self.binder.routine_call(found, self.args(&function.args)?)
+            }
             None if name == "grouping" => self.grouping_function(&function.args),
-            None if llap_aggregates::generate::is_table_function(name) => Err(Error::semantic(format!(
+            None if found.is_some() || llap_aggregates::generate::is_table_function(name) => Err(Error::semantic(format!(
                 "UDTF's are not supported outside the SELECT clause, nor nested in expressions: {name}"
             ))
             .with_hint("Use LATERAL VIEW".to_owned())),
@@ -157,7 +162,7 @@ impl Block<'_> {
 }
 
 /// The types whose names are also functions that cast.
-const CONVERSIONS: [&str; 11] = [
+pub const CONVERSIONS: [&str; 11] = [
     "boolean",
     "tinyint",
     "smallint",

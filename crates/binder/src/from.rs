@@ -24,6 +24,9 @@ impl Binder<'_> {
             ast::Relation::Sample { name, alias, sample } => {
                 self.sample(self.table(name, alias.as_ref().unwrap_or(&name.name))?, sample)
             }
+            ast::Relation::Past { name, alias, past } => {
+                self.stored_table(name, alias.as_ref().unwrap_or(&name.name), Some(past))
+            }
             ast::Relation::Join(join) => self.join(join),
             ast::Relation::LateralView(view) => self.lateral_view(view),
         })
@@ -48,6 +51,16 @@ impl Binder<'_> {
             self.grow(scope.len())?;
             return Ok(Relation { plan, scope: scope.into_table(alias) });
         }
+        self.stored_table(name, alias, None)
+    }
+
+    /// The past has the grants, filters and masks of the present.
+    fn stored_table(
+        self,
+        name: &ast::ObjectName,
+        alias: &str,
+        past: Option<&ast::Past>,
+    ) -> Result<Relation> {
         let database = name.database.as_deref().unwrap_or(self.database).to_owned();
         let name = TableName { database, name: name.name.clone() };
         let Some(table) = self.tables.table(&name)? else {
@@ -56,7 +69,9 @@ impl Binder<'_> {
         };
         self.grow(table.columns.len())?;
         self.view_name.into_iter().for_each(|view| self.tables.read_by_view(&table, view));
-        match self.tables.guard(&table, &self.definitions.guards.reader())? {
+        let guard = self.tables.guard(&table, &self.definitions.guards.reader())?;
+        let table = past.map_or_else(|| Ok(table.clone()), |past| self.tables.past(&table, past))?;
+        match guard {
             Some(guard) => self.guarded(table, alias, &guard),
             None => self.unguarded(table, alias),
         }
@@ -67,7 +82,7 @@ impl Binder<'_> {
             TableKind::View { query, database, query_columns } => self
                 .view(&table, query, database, query_columns, alias)
                 .map_err(|error| view::locate(error, &table)),
-            TableKind::External | TableKind::Managed => self.scan(table, alias),
+            TableKind::External | TableKind::Managed | TableKind::MaterializedView(_) => self.scan(table, alias),
         }
     }
 
@@ -92,7 +107,14 @@ impl Binder<'_> {
         args: Vec<Expr>,
         aliases: &[String],
     ) -> Result<(Generate, Scope)> {
-        let (function, args, fields) = llap_aggregates::generate::bind(name, args, self.env)?;
+        self.generate(self.generator(name, args)?, aliases)
+    }
+
+    pub fn generate(
+        self,
+        (function, args, fields): (String, Vec<Expr>, Vec<llap_core::Field>),
+        aliases: &[String],
+    ) -> Result<(Generate, Scope)> {
         if !aliases.is_empty() && aliases.len() != fields.len() {
             return Err(Error::semantic(format!(
                 "The number of aliases supplied in the AS clause does not match the number of columns output by \

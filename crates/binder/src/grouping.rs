@@ -129,14 +129,14 @@ impl Block<'_> {
         if self.binder.outer.is_some() && reads(true) && !reads(false) {
             return Err(Error::unsupported(format!("{name} over the columns of an outer query alone")));
         }
-        let data_type = call.data_type.clone();
+        let (data_type, marked) = (call.data_type.clone(), crate::routine::result_of(&call));
         let known = self.grouping.calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| {
             let id = self.binder.column(name, data_type.clone()).id;
             self.grouping.calls.push((id, call));
             id
         });
-        Ok(Column { id, data_type }.expr())
+        Ok(marked(Column { id, data_type }.expr()))
     }
 
     /// The call of an aggregate or a window function, apart from its window.
@@ -144,6 +144,9 @@ impl Block<'_> {
         let (name, env) = (function.name.as_str(), self.binder.env);
         let counts_rows = name == "count" && !function.distinct && function.args == [ast::Expr::Star(None)];
         let args = if counts_rows { Vec::new() } else { self.args(&function.args)? };
+        if let Some(found) = self.binder.user_function(name)? {
+            return self.binder.routine_aggregate(&found, function, args);
+        }
         match &function.within_group[..] {
             [] => llap_aggregates::window::bind(name, args, function.distinct, env),
             _ if function.distinct => Err(Error::unsupported("DISTINCT with WITHIN GROUP")),

@@ -23,6 +23,7 @@ mod order;
 mod precision;
 mod query;
 mod rewrite;
+mod routine;
 mod row_number;
 mod sample;
 mod scope;
@@ -39,21 +40,28 @@ mod window;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use llap_core::{DataType, Error, Field, Result, Table, TableName, Value};
+use llap_core::{Code, DataType, Error, Field, Result, Table, TableName, Value};
 use llap_functions::Environment;
 use llap_parser::ast;
-use llap_plan::{Expr, Query};
+use llap_plan::{Expr, Query, Sandbox};
+use llap_workers::Function;
 
 use crate::binder::{Binder, Definitions};
 use crate::block::{Block, Stage};
 pub use crate::errors::unsafe_query;
 pub use crate::guard::{Guard, Reader};
 pub use crate::modify::{Effect, Modified};
+pub use crate::routine::is_built_in;
 use crate::scope::Scope;
 
 /// The tables and views that a statement can see.
 pub trait Tables {
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>>;
+
+    /// An earlier version of `table`, or its changes, as a table with an id of its own.
+    fn past(&self, table: &Table, _past: &ast::Past) -> Result<Arc<Table>> {
+        Err(Error::unsupported(format!("Reading the past of {}", table.name)))
+    }
 
     /// Used only to suggest a name after a miss.
     fn table_names(&self, database: &str) -> Result<Vec<String>>;
@@ -74,6 +82,25 @@ pub trait Tables {
     /// Fails unless Java methods may be called by name.
     fn check_reflection(&self, _reader: &Reader) -> Result<()> {
         Ok(())
+    }
+
+    fn temporary_function(&self, _name: &str) -> Result<Option<Arc<Function>>> {
+        Ok(None)
+    }
+
+    /// Fails unless it may be called.
+    fn permanent_function(&self, _name: &TableName, _reader: &Reader) -> Result<Option<Arc<Function>>> {
+        Ok(None)
+    }
+
+    /// Fails unless that function may be called, or with none a script be run.
+    fn check_code(&self, _function: Option<&str>, _reader: &Reader) -> Result<()> {
+        Ok(())
+    }
+
+    /// What a script is started with.
+    fn script_sandbox(&self) -> Result<Sandbox> {
+        Err(Error::unsupported("TRANSFORM in this place"))
     }
 
     /// What the user may know of an error in one of a table's filters or masks.
@@ -114,6 +141,8 @@ pub struct Options {
     pub order_needs_limit: bool,
     /// `hive.strict.checks.offset.no.orderby`
     pub offset_needs_order: bool,
+    /// `hive.exec.script.allow.partial.consumption`
+    pub scripts_may_stop_reading: bool,
     pub macros: Arc<Macros>,
 }
 
@@ -127,6 +156,7 @@ impl Default for Options {
             has_column_patterns: false,
             order_needs_limit: false,
             offset_needs_order: false,
+            scripts_may_stop_reading: false,
             macros: Arc::default(),
         }
     }
@@ -164,6 +194,8 @@ pub struct Bound {
     pub names: Vec<String>,
     /// As a table or a view made from the query names them: unqualified and distinct.
     pub column_names: Vec<String>,
+    /// Whether the plan ends in a projection that only casts results to the narrower types that Hive reports.
+    pub is_narrowed: bool,
 }
 
 pub fn bind_query(
@@ -173,10 +205,13 @@ pub fn bind_query(
     env: &Arc<Environment>,
 ) -> Result<Bound> {
     let (result, definitions) = bind_statement(tables, options, env, |binder| binder.query(query))?;
+    let output = result.scope.columns();
+    let query = precision::narrow_result(definitions.into_query(result.plan, output.clone()), env)?;
     Ok(Bound {
         names: names::for_clients(&result.scope, options.unique_column_names),
         column_names: names::for_table(&result.scope),
-        query: precision::narrow_result(definitions.into_query(result.plan, result.scope.columns()), env)?,
+        is_narrowed: query.output != output,
+        query,
     })
 }
 
@@ -231,15 +266,21 @@ fn bind_over_columns(
     env: &Arc<Environment>,
 ) -> Result<Expr> {
     let definitions = Definitions::default();
-    let binder = Binder::new(&NoTables, options, env, &definitions);
+    let tables = NoTables(env);
+    let binder = Binder::new(&tables, options, env, &definitions);
     let scope: Scope =
         columns.iter().map(|field| binder.define(None, &field.name, &field.data_type)).collect();
     Block::new(binder, &scope).expr_at(Stage::Alone, expr)
 }
 
-struct NoTables;
+struct NoTables<'a>(&'a Environment);
 
-impl Tables for NoTables {
+impl Tables for NoTables<'_> {
+    fn check_reflection(&self, _: &Reader) -> Result<()> {
+        let message = "Permission denied: it takes the admin role to call reflect, reflect2 or java_method";
+        if self.0.may_reflect { Ok(()) } else { Err(Error::new(Code::PermissionDenied, message)) }
+    }
+
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         Err(Error::unsupported(format!("Reading {name} in this expression")))
     }

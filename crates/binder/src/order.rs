@@ -72,6 +72,7 @@ impl<'a> Block<'a> {
         items: &mut Items,
     ) -> Result<Vec<SortKey>> {
         for expr in ordering.distribute_by {
+            self.binder.definitions.has_distribution.set(true);
             self.over_result(expr, select, items)?;
         }
         let mut keys = Vec::with_capacity(ordering.keys.len());

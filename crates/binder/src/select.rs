@@ -47,6 +47,9 @@ impl Binder<'_> {
             block.group_by(group_by, &select.items)?;
         }
         let mut items = block.items(&select.items)?;
+        if let Some(transform) = &select.transform {
+            items = block.transform(transform, items)?;
+        }
         let aliases = Aliases { items: &select.items, are_preferred: false };
         let mut qualify = block
             .at(Stage::Windows, aliases, |block| block.condition(Stage::Windows, select.qualify.as_ref()))?;
@@ -85,7 +88,7 @@ impl<'a> Block<'a> {
     /// The columns of the result get their ids later, from [`Self::name_items`].
     fn items(&mut self, list: &[ast::SelectItem]) -> Result<Items> {
         if let [ast::SelectItem::Expr { expr: ast::Expr::Function(function), aliases }] = list
-            && llap_aggregates::generate::is_table_function(&function.name)
+            && self.binder.is_table_function(&function.name)?
         {
             let args = self.table_function_args(Stage::Windows, function)?;
             let (generate, scope) = self.binder.table_function(&function.name, args, aliases)?;
@@ -126,6 +129,15 @@ impl<'a> Block<'a> {
             }
         }
         Ok(items)
+    }
+
+    fn transform(&self, transform: &ast::Transform, input: Items) -> Result<Items> {
+        if input.generate.is_some() {
+            return Err(Error::semantic("A table function cannot be an argument of TRANSFORM"));
+        }
+        let args = input.exprs.into_iter().map(|(_, expr)| expr).collect();
+        let (generate, scope) = self.binder.generate(self.binder.script(transform, args)?, &[])?;
+        Ok(Items { scope, exprs: build::pass_on(&generate.columns), generate: Some(generate) })
     }
 
     fn is_pattern(&self, path: &[String]) -> bool {

@@ -30,14 +30,14 @@ impl Block<'_> {
             self.windows.push(window);
         }
         let calls = &mut self.windows[index].calls;
-        let data_type = call.call.data_type.clone();
+        let (data_type, marked) = (call.call.data_type.clone(), crate::routine::result_of(&call.call));
         let known = calls.iter().find(|(_, known)| *known == call).map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| {
             let id = self.binder.column(function.name.as_str(), data_type.clone()).id;
             calls.push((id, call));
             id
         });
-        Ok(Column { id, data_type }.expr())
+        Ok(marked(Column { id, data_type }.expr()))
     }
 
     fn window_call(&mut self, function: &ast::Function, parts: &Parts) -> Result<(Window, WindowCall)> {

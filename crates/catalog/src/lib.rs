@@ -3,6 +3,7 @@
 //! The catalog knows no SQL dialect and touches no table's files. Names are in lower case.
 
 mod change;
+mod function;
 mod named_records;
 mod objects;
 mod sqlite;
@@ -14,12 +15,13 @@ use std::sync::Arc;
 use llap_core::{Result, Table, TableName};
 
 pub use change::Change;
+pub use function::{HiveFunction, HiveResource};
 pub use named_records::{NamedRecords, RecordChange};
 pub use objects::{
     Constraint, ConstraintKind, Database, JournalEntry, Partition, Statistics, TableDetails,
     database_not_empty, database_not_found, table_not_found,
 };
-pub use sqlite::SqliteCatalog;
+pub use sqlite::{BuildRecord, SqliteCatalog};
 
 /// Any thread may call any method. Each call sees all of a batch of changes or none of it.
 pub trait Catalog: Send + Sync {
@@ -38,6 +40,12 @@ pub trait Catalog: Send + Sync {
 
     /// Every query calls it, so it is cheap. Fails for a table that a scan would misread.
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>>;
+
+    /// Those of all databases, in the order of their names. It is cheap, and gives the same `Arc` until
+    /// one of them changes, but may lack what other programs have done within the last `age`.
+    fn materialized_views(&self, _age: std::time::Duration) -> Result<Arc<[Arc<Table>]>> {
+        Ok(Arc::default())
+    }
 
     /// Fails if the table is gone.
     fn details(&self, table_id: u64) -> Result<TableDetails>;
@@ -94,9 +102,23 @@ pub trait Catalog: Send + Sync {
         Ok(database.location.clone())
     }
 
-    /// The name and Java class of each function that Hive's users have defined.
-    fn hive_functions(&self) -> Result<Vec<(String, String)>> {
+    /// The functions that are Hive's too. Only a shared catalog has any.
+    fn hive_functions(&self) -> Result<Vec<HiveFunction>> {
         Ok(Vec::new())
+    }
+
+    fn hive_function(&self, _name: &TableName) -> Result<Option<HiveFunction>> {
+        Ok(None)
+    }
+
+    /// Creates or replaces it.
+    fn put_hive_function(&self, function: &HiveFunction) -> Result<()> {
+        Err(llap_core::Error::internal(format!("This catalog cannot share {} with Hive", function.name)))
+    }
+
+    /// Does nothing if there is none.
+    fn drop_hive_function(&self, _name: &TableName) -> Result<()> {
+        Ok(())
     }
 
     /// The ids of tables that other programs were seen to have dropped since the last call.

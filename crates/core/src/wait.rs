@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::Cancellation;
+
 thread_local! {
     static EXECUTOR: Cell<Option<&'static Executor>> = const { Cell::new(None) };
 }
@@ -11,6 +13,7 @@ pub struct Executor {
     pub give_up: fn(),
     /// Never blocks, because the thread may hold locks that other queries wait for.
     pub take_back: fn(),
+    pub cancellation: fn() -> Option<Cancellation>,
 }
 
 impl Executor {
@@ -18,6 +21,11 @@ impl Executor {
     pub fn hold(executor: Option<&'static Self>) -> Option<&'static Self> {
         EXECUTOR.replace(executor)
     }
+}
+
+/// That of the statement for which this thread holds an executor, for a wait that could be long.
+pub fn cancellation() -> Option<Cancellation> {
+    EXECUTOR.get().and_then(|executor| (executor.cancellation)())
 }
 
 /// Runs `wait`, which blocks on I/O, a lock or a client, without this thread's executor. On a busy

@@ -22,15 +22,20 @@ pub(crate) struct Run<'a> {
     shared: Vec<OnceLock<Stored<'a>>>,
     morsels: AtomicU64,
     pub has_spilled: AtomicBool,
+    /// Whether batches go to other processes, where each costs far more than here.
+    pub calls_routine: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn new(query: &'a Query, context: &'a QueryContext) -> Self {
         Metrics::start_lap();
+        let mut calls_routine = false;
+        llap_plan::walk::routines(query, &mut |_| calls_routine = true);
         Self {
+            calls_routine,
             query,
             context,
-            profile: Profile::new(query),
+            profile: context.profile.clone().filter(|it| it.describes(query)).unwrap_or_else(|| Profile::new(query)),
             shared: query.shared.iter().map(|_| OnceLock::new()).collect(),
             morsels: AtomicU64::new(0),
             has_spilled: AtomicBool::new(false),
@@ -86,6 +91,7 @@ impl<'a> Run<'a> {
         let (metrics, consumer) = (self.profile.of(plan), demand.consumer);
         metrics.has_run.store(true, Ordering::Relaxed);
         consumer.take_lap();
+        metrics.began.get_or_init(Metrics::lap_start);
         let push = &|worker: &Worker, mut batch: Batch| {
             if batch.len == 0 {
                 return Ok(());
@@ -122,6 +128,7 @@ impl<'a> Run<'a> {
             Node::Sort(sort) => self.sort(input(), sort, demand, push),
         };
         metrics.take_lap();
+        *metrics.ended.lock() = Some(Metrics::lap_start());
         flow
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use llap_core::Result;
-use llap_core::text::TimeZone;
+use llap_core::text::calendar::{self, Civil};
+use llap_core::text::{TimeZone, zone};
 
 #[derive(Clone, Debug)]
 pub struct Environment {
@@ -19,9 +20,18 @@ pub struct Environment {
     pub strict_type_safety: bool,
     /// `hive.strict.timestamp.conversion`: refuse casts between numbers and times.
     pub strict_timestamp_conversion: bool,
+    /// Whether an expression outside a query, such as a constraint, may call `reflect`.
+    pub may_reflect: bool,
     /// Absent where a statement may read no files.
     pub files: Option<Arc<dyn Files>>,
     pub surrogate_keys: Arc<SurrogateKeys>,
+}
+
+impl Environment {
+    /// The year in which the statement began, in its zone.
+    pub fn year(&self) -> i64 {
+        Civil::from_days(calendar::split(zone::to_clock(self.now, &self.zone)).0).year
+    }
 }
 
 /// Reads the file that `in_file` names, while the call is typed.
@@ -65,6 +75,7 @@ impl Default for Environment {
             database: "default".to_owned(),
             strict_type_safety: true,
             strict_timestamp_conversion: true,
+            may_reflect: false,
             files: None,
             surrogate_keys: Arc::default(),
         }

@@ -6,7 +6,7 @@ use arrow_select::filter::filter;
 use arrow_select::take::take;
 use llap_core::Result;
 use llap_core::array::{self, AsLayout};
-use llap_plan::{Column, ColumnId, Expr, Op};
+use llap_plan::{Column, ColumnId, Expr, Op, RoutineKind};
 
 use crate::registry::{self, Failure};
 use crate::typing::Call;
@@ -125,7 +125,8 @@ pub fn fold(mut expr: Expr, environment: &Environment) -> Expr {
 
 /// Folds the top node alone.
 pub(crate) fn fold_node(expr: Expr, environment: &Environment) -> Expr {
-    if matches!(expr.op, Op::Column(_) | Op::Literal(_)) || is_volatile_itself(&expr) {
+    let gives_rows = matches!(&expr.op, Op::Routine(routine) if routine.kind != RoutineKind::Scalar);
+    if matches!(expr.op, Op::Column(_) | Op::Literal(_)) || gives_rows || is_volatile_itself(&expr) {
         return expr;
     }
     if expr.args.iter().any(|arg| arg.as_literal().is_none()) {
@@ -134,8 +135,16 @@ pub(crate) fn fold_node(expr: Expr, environment: &Environment) -> Expr {
     let args = expr.args.iter().map(|arg| Datum::from(array::from_values(&arg.data_type, arg.as_literal())));
     match Kernel::new(&expr, environment).and_then(|kernel| kernel.evaluate(&args.collect::<Vec<_>>(), 1)) {
         Ok(result) => Expr::literal(result.value_at(0), expr.data_type),
-        Err(_) => expr,
+        Err(_) => unfoldable(expr),
     }
+}
+
+/// Each further attempt at a user's function would cost a worker, and perhaps its time limit.
+fn unfoldable(mut expr: Expr) -> Expr {
+    if let Op::Routine(routine) = &mut expr.op {
+        std::sync::Arc::make_mut(routine).is_deterministic = false;
+    }
+    expr
 }
 
 /// Folds `expr` if the whole of it is constant.
@@ -146,6 +155,12 @@ pub(crate) fn fold_whole(expr: Expr, environment: &Environment) -> Expr {
 /// Whether the same row always gives the same result within a statement.
 pub fn is_deterministic(expr: &Expr) -> bool {
     !any_node(expr, &is_volatile_itself)
+}
+
+/// The same values, marked as such that another run might not give.
+pub fn volatile(expr: Expr) -> Expr {
+    let data_type = expr.data_type.clone();
+    Expr::new(Op::Call("volatile".into()), vec![expr], data_type)
 }
 
 /// Whether some row can make it end the query, so that it must not see rows that SQL keeps from it.
@@ -164,11 +179,15 @@ fn any_node(expr: &Expr, test: &impl Fn(&Expr) -> bool) -> bool {
 }
 
 fn is_volatile_itself(expr: &Expr) -> bool {
-    matches!(&expr.op, Op::Call(name) if registry::find(name).is_some_and(|function| function.is_volatile))
+    match &expr.op {
+        Op::Call(name) => registry::find(name).is_some_and(|function| function.is_volatile),
+        Op::Routine(routine) => !routine.is_deterministic,
+        _ => false,
+    }
 }
 
 fn fails_itself(expr: &Expr) -> bool {
-    let Op::Call(name) = &expr.op else { return false };
+    let Op::Call(name) = &expr.op else { return matches!(expr.op, Op::Routine(_)) };
     match registry::find(name).map(|function| function.failure) {
         None | Some(Failure::Never) => false,
         Some(Failure::UnlessConstant) => expr.args[1..].iter().any(|arg| arg.as_literal().is_none()),

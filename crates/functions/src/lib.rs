@@ -23,7 +23,7 @@ mod typing;
 
 pub use batch::Datum;
 pub use environment::{Environment, Files, SurrogateKeys};
-pub use evaluate::{can_fail, evaluate, fold, guards_branches, is_deterministic};
+pub use evaluate::{can_fail, evaluate, fold, guards_branches, is_deterministic, volatile};
 pub use families::hash::bucket_of;
 pub use kernels::Kernel;
 pub use registry::{call, describe, exists, names};

@@ -4,6 +4,7 @@ mod check;
 mod daemon;
 mod demo;
 mod discovery;
+mod flight;
 mod help;
 mod local;
 mod logger;
@@ -17,6 +18,7 @@ mod setup_java;
 mod shell;
 mod short_lived;
 mod status;
+mod web;
 mod yarn;
 
 use std::process::ExitCode;

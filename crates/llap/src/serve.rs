@@ -21,6 +21,9 @@ pub struct Arguments {
     /// The port of the console and of monitoring; 0 picks a free one [default: 15002 if it is free]
     #[arg(long, value_name = "PORT")]
     web_port: Option<u16>,
+    /// The port of Arrow Flight SQL; 0 picks a free one [default: none]
+    #[arg(long, value_name = "PORT")]
+    flight_port: Option<u16>,
     /// The limit for the cache and queries together, such as 8g [default: detected]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<usize>,
@@ -62,6 +65,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         settings: arguments
             .hiveconf
             .into_iter()
+            .chain(arguments.flight_port.map(|port| (crate::flight::PORT.to_owned(), port.to_string())))
             .chain(arguments.read_only.then(crate::read_only_setting))
             .chain(arguments.auxjars.map(|jars| ("hive.aux.jars.path".to_owned(), jars)))
             .collect(),
@@ -83,8 +87,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let gate = llap_auth::Gate::open(&llap_auth::Settings(engine.authentication_settings()), &data_dir)?;
     let daemon = Daemon::start_behind(gate, engine.clone(), &data_dir, arguments.port)?;
+    let flight = crate::flight::serve(&engine, daemon.server.gate())?;
     let registration = crate::discovery::register_server(&engine, &daemon.server, cluster.is_some())?;
     let web = announce(&daemon, arguments.web_port)?;
+    flight.iter().for_each(|flight| println!("Flight:   {}", flight.url()));
     let signal = signals.forever().next();
     // New clients go elsewhere while the old ones finish.
     drop(registration);
@@ -95,7 +101,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
             is_urgent
         };
         daemon.server.drain(&mut should_stop);
-        web.drain(|| began.elapsed() > engine.client_limits().drain || should_stop());
+        let mut is_over = || began.elapsed() > engine.client_limits().drain || should_stop();
+        flight.iter().for_each(|flight| flight.drain(&mut is_over));
+        web.drain(is_over);
     }
     Ok(())
 }

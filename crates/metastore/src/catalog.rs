@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use llap_catalog::transactions::Transactions;
 use llap_catalog::{
-    Catalog, Change, Database, JournalEntry, NamedRecords, Partition, Statistics, TableDetails,
+    Catalog, Change, Database, HiveFunction, JournalEntry, NamedRecords, Partition, Statistics, TableDetails,
 };
 use llap_core::partition::partition_name;
 use llap_core::{Error, Result, Table, TableName};
@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::definition::{name_of, read_database, text};
 use crate::fields::{database, table};
+use crate::materialized::ViewList;
 use crate::own_statistics::OwnStatistics;
 use crate::remote::Remote;
 use crate::tables::{Known, Tables, gone};
@@ -26,6 +27,7 @@ pub struct MetastoreCatalog {
     local: Arc<dyn Catalog>,
     transactions: MetastoreTransactions,
     tables: Tables,
+    views: ViewList,
     own_statistics: OwnStatistics,
     generation: AtomicU64,
     /// Locked while a batch runs. Between runs, it holds one whose outcome is not known.
@@ -61,6 +63,7 @@ impl MetastoreCatalog {
             local,
             transactions: MetastoreTransactions::new(client),
             tables: Tables::new(),
+            views: ViewList::default(),
             own_statistics: OwnStatistics::default(),
             generation: 0.into(),
             is_unsettled: pending.is_some().into(),
@@ -113,6 +116,9 @@ impl MetastoreCatalog {
         }
         new.as_ref().inspect(|new| self.own_statistics.set(records, new, statistics));
         self.tables.changed(id, new.as_ref().map(|new| &new.name));
+        if old.materialized().is_some() {
+            self.views.outdate();
+        }
     }
 
     fn known(&self, table_id: u64, wants_partitions: bool) -> Result<Option<Arc<Known>>> {
@@ -178,7 +184,14 @@ impl Catalog for MetastoreCatalog {
 
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         let Some(known) = self.tables.look(self.settled()?, name)? else { return Ok(None) };
+        if known.table.materialized().is_some() {
+            self.views.compare(&known.table);
+        }
         known.refusal.clone().map_or_else(|| Ok(Some(known.table.clone())), Err)
+    }
+
+    fn materialized_views(&self, age: std::time::Duration) -> Result<Arc<[Arc<Table>]>> {
+        self.views.get(self.settled()?, &self.tables, age)
     }
 
     fn details(&self, table_id: u64) -> Result<TableDetails> {
@@ -302,8 +315,20 @@ impl Catalog for MetastoreCatalog {
         Ok(location.unwrap_or_else(|| database.location.clone()))
     }
 
-    fn hive_functions(&self) -> Result<Vec<(String, String)>> {
+    fn hive_functions(&self) -> Result<Vec<HiveFunction>> {
         self.settled()?.functions()
+    }
+
+    fn hive_function(&self, name: &TableName) -> Result<Option<HiveFunction>> {
+        self.settled()?.function(name)
+    }
+
+    fn put_hive_function(&self, function: &HiveFunction) -> Result<()> {
+        self.settled()?.put_function(function)
+    }
+
+    fn drop_hive_function(&self, name: &TableName) -> Result<()> {
+        self.settled()?.drop_function(name)
     }
 
     fn take_vanished(&self) -> Vec<u64> {

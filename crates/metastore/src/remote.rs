@@ -18,7 +18,7 @@ use crate::{Client, Failure};
 pub const PAGE: usize = 293;
 pub const PROCESSOR: &str = "llap";
 /// Without these, Hive 4 hides buckets and refuses to create a transactional table.
-const CAPABILITIES: [&str; 10] = [
+const CAPABILITIES: [&str; 11] = [
     "EXTREAD",
     "EXTWRITE",
     "HIVEBUCKET2",
@@ -28,6 +28,7 @@ const CAPABILITIES: [&str; 10] = [
     "HIVEMANAGEDINSERTREAD",
     "HIVEMANAGEDINSERTWRITE",
     "HIVEMANAGESTATS",
+    "HIVEMQT",
     "HIVESQL",
 ];
 /// `ClientCapability.INSERT_ONLY_TABLES`
@@ -172,12 +173,6 @@ impl Remote {
             reply.children(0).filter(is_new).try_for_each(&mut visit)?;
         }
         Ok(())
-    }
-
-    pub fn functions(&self) -> Result<Vec<(String, String)>> {
-        let reply = self.client.call("get_all_functions", Struct::new())?;
-        let functions = reply.child(0).into_iter().flat_map(|all| all.children(1));
-        Ok(functions.map(|it| (format!("{}.{}", text(it, 2), text(it, 1)), text(it, 3))).collect())
     }
 }
 

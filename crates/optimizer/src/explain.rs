@@ -24,6 +24,15 @@ pub fn explain(query: &Query, annotate: &dyn Fn(&Plan) -> Option<String>) -> Vec
     lines
 }
 
+/// Each node's own text, parents first, of the root and then of the shared plans.
+pub fn describe_nodes(query: &Query) -> Vec<String> {
+    let (printer, mut texts) = (Printer { names: unique_names(query), annotate: &|_| None }, Vec::new());
+    for plan in [&query.root].into_iter().chain(&query.shared) {
+        walk::nodes(plan, &mut |plan| texts.push(printer.node(&plan.node)));
+    }
+    texts
+}
+
 /// The second column that is called `x` shows as `x#2`.
 fn unique_names(query: &Query) -> HashMap<ColumnId, String> {
     fn name(plan: &Plan, visit: &mut dyn FnMut(ColumnId)) {
@@ -85,12 +94,9 @@ impl Printer<'_> {
             Node::Window(window) => self.window(window),
             Node::Generate(generate) => {
                 let outer = if generate.outer { "outer " } else { "" };
-                format!(
-                    "Generate: {outer}{}({}) as [{}]",
-                    generate.function,
-                    self.expressions(&generate.args),
-                    columns()
-                )
+                let args = self.expressions(&generate.args);
+                let call = if generate.routine().is_some() { args } else { format!("{}({args})", generate.function) };
+                format!("Generate: {outer}{call} as [{}]", columns())
             }
             Node::Sort(sort) => {
                 let limit = sort.limit.map(|limit| format!(" limit {limit}")).unwrap_or_default();
@@ -137,7 +143,11 @@ impl Printer<'_> {
 
     fn call(&self, id: ColumnId, call: &AggregateCall) -> String {
         let distinct = if call.distinct { "distinct " } else { "" };
-        format!("{}({distinct}{}) as {}", call.function, self.expressions(&call.args), self.name(id))
+        let (name, args) = match &call.routine {
+            Some(routine) => (&routine.name, self.arguments(routine, &call.args)),
+            None => (&call.function, self.expressions(&call.args)),
+        };
+        format!("{name}({distinct}{args}) as {}", self.name(id))
     }
 
     fn order(&self, keys: &[SortKey]) -> String {
@@ -174,9 +184,19 @@ impl Printer<'_> {
         list(exprs, ", ", |expr| self.expression(expr))
     }
 
+    /// `args` stand for the arguments that are not constant.
+    fn arguments(&self, routine: &llap_plan::Routine, args: &[Expr]) -> String {
+        let mut args = args.iter();
+        let texts = routine.arguments.iter().filter_map(|argument| match &argument.constant {
+            Some(value) => Some(literal(value, &argument.data_type)),
+            None => args.next().map(|arg| self.expression(arg)),
+        });
+        texts.collect::<Vec<_>>().join(", ")
+    }
+
     fn operand(&self, expr: &Expr) -> String {
         match expr.op {
-            Op::Column(_) | Op::Literal(_) | Op::Cast | Op::Case | Op::Coalesce | Op::Call(_) => {
+            Op::Column(_) | Op::Literal(_) | Op::Cast | Op::Case | Op::Coalesce | Op::Call(_) | Op::Routine(_) => {
                 self.expression(expr)
             }
             _ => format!("({})", self.expression(expr)),
@@ -215,6 +235,7 @@ impl Printer<'_> {
             }
             Op::Coalesce => format!("coalesce({})", self.expressions(args)),
             Op::Call(name) => format!("{name}({})", self.expressions(args)),
+            Op::Routine(routine) => format!("{}({})", routine.name, self.arguments(routine, args)),
         }
     }
 

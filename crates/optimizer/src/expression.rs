@@ -60,7 +60,7 @@ pub fn is_never_true(expr: &Expr) -> bool {
 
 /// Whether evaluating it more often, or on other rows, goes unnoticed.
 pub fn is_harmless(expr: &Expr) -> bool {
-    expr.args.is_empty() && !matches!(expr.op, Op::Call(_)) || is_deterministic(expr) && !can_fail(expr)
+    expr.args.is_empty() && !matches!(expr.op, Op::Call(_) | Op::Routine(_)) || is_deterministic(expr) && !can_fail(expr)
 }
 
 /// Whether a condition may leave the place where it was written. An equality of columns may even
@@ -80,6 +80,7 @@ pub fn tells_zeros_apart(expr: &Expr) -> bool {
     let shows_sign = match &expr.op {
         Op::Cast => expr.data_type.layout() == Layout::Bytes,
         Op::Call(name) => matches!(&**name, "format_number" | "hash" | "murmur_hash" | "power" | "printf"),
+        Op::Routine(_) => true,
         _ => false,
     };
     expr.args
@@ -150,6 +151,7 @@ pub fn becomes_null(expr: &Expr, padded: &ColumnSet) -> bool {
         }
         Op::And | Op::Or | Op::Coalesce => expr.args.iter().all(is_null),
         Op::Case => expr.args.chunks(2).filter_map(<[Expr]>::last).all(is_null),
+        Op::Routine(_) => false,
         Op::Call(name) => STRICT_FUNCTIONS.contains(&&**name) && expr.args.first().is_some_and(is_null),
     }
 }

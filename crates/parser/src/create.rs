@@ -25,6 +25,9 @@ impl Parser<'_> {
         if self.eat_any(&["database", "schema"]) {
             return self.create_database();
         }
+        if self.at_create_function() {
+            return self.create_function();
+        }
         if self.eat_all(&["temporary", "macro"]) {
             return self.create_macro();
         }
@@ -93,16 +96,24 @@ impl Parser<'_> {
             return Err(self.unknown_object("CREATE"));
         }
         let (if_not_exists, name) = (self.if_not_exists(), self.object_name()?);
-        if self.at("like") && self.peek(1) == "file" && self.peek_kind(3) == Kind::String {
-            return Err(self.unsupported("CREATE TABLE ... LIKE FILE"));
-        }
-        let like = self.after(&["like"], Self::object_name)?;
+        let is_like_file =
+            self.at("like") && self.peek(1) == "file" && (2..4).any(|at| self.peek_kind(at) == Kind::String);
+        let like = if is_like_file {
+            // The file itself says which of the two it is.
+            self.expect_all(&["like", "file"])?;
+            self.eat_any(&["orc", "parquet"]);
+            Some(self.files()?)
+        } else {
+            self.after(&["like"], Self::object_name)?
+        };
         let (mut columns, mut constraints) = (Vec::new(), Vec::new());
         let (mut comment, mut buckets, mut partition_columns, mut partition_names) = Default::default();
-        if like.is_none() {
-            if self.at("(") {
+        let mut using = None;
+        if like.is_none() || is_like_file {
+            if !is_like_file && self.at("(") {
                 columns = self.column_list(&mut constraints)?;
             }
+            using = self.eat_all(&["using", "delta"]).then(|| FileFormat::Named(crate::ast::DELTA_FORMAT.into()));
             comment = self.comment()?;
             if self.eat_all(&["partitioned", "by"]) {
                 match (self.peek(0), self.peek(2)) {
@@ -116,7 +127,7 @@ impl Parser<'_> {
         Ok(Statement::CreateTable(Box::new(CreateTable {
             skew: self.after(&["skewed", "by"], Self::skew)?,
             row_format: self.row_format()?,
-            file_format: self.stored_as()?,
+            file_format: if using.is_some() { using } else { self.stored_as()? },
             location: self.location()?,
             properties: self.table_properties()?,
             query: if like.is_none() { self.after(&["as"], Self::query)? } else { None },
@@ -213,6 +224,10 @@ impl Parser<'_> {
     }
 
     pub fn stored_as(&mut self) -> Result<Option<FileFormat>> {
+        let handlers = ["delta", "'io.delta.hive.deltastoragehandler'"];
+        if handlers.into_iter().any(|handler| self.eat_all(&["stored", "by", handler])) {
+            return Ok(Some(FileFormat::Named(crate::ast::DELTA_FORMAT.to_owned())));
+        }
         if self.at("stored") && self.peek(1) == "by" {
             return Err(self.unsupported(format!("STORED BY {}", self.quote(self.index + 2))));
         }

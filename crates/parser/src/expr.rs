@@ -203,6 +203,7 @@ impl Parser<'_> {
         let token = self.token();
         let keyword = match token.text {
             _ if matches!(token.kind, Kind::Number | Kind::String) => return self.constant(),
+            "?" if let Some(parameter) = self.parameter() => return Ok(crate::parameters::as_expr(parameter)),
             "(" => return self.group(),
             "case" => return self.case(),
             "date" | "timestamp" | "timestamplocaltz" if self.peek_kind(1) == Kind::String => {
@@ -213,6 +214,9 @@ impl Parser<'_> {
                 return self.interval_expr();
             }
             _ if self.peek(1) == "(" => return self.call(),
+            _ if self.peek(1) == "." && self.peek(3) == "(" && self.at_identifier() => {
+                return Ok(Expr::Function(Box::new(self.function()?)));
+            }
             "null" => Expr::Literal(Value::Null, DataType::Void),
             "true" | "false" => Expr::Literal(Value::Bool(token.text == "true"), DataType::Boolean),
             "current_date" => Expr::Operator("current_date", Vec::new()),

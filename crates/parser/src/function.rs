@@ -47,6 +47,9 @@ impl Parser<'_> {
 
     pub fn function(&mut self) -> Result<Function> {
         let mut function = plain_function(self.any_name()?, Vec::new());
+        if let Some(name) = self.after(&["."], Self::any_name)? {
+            function.name = format!("{}.{name}", function.name);
+        }
         self.expect("(")?;
         function.distinct = !self.eat("all") && self.eat("distinct");
         if function.distinct || !self.at(")") {

@@ -34,6 +34,8 @@ impl Parser<'_> {
             Show::TableStatus { database, pattern, partition: self.optional_partition()? }
         } else if self.eat("views") {
             Show::Views { database: self.in_database()?, pattern: self.pattern()? }
+        } else if self.eat_all(&["materialized", "views"]) {
+            Show::MaterializedViews { database: self.in_database()?, pattern: self.pattern()? }
         } else if self.eat("columns") {
             if !self.eat("from") {
                 self.expect("in")?;
@@ -107,6 +109,7 @@ impl Parser<'_> {
             let name = match self.token().kind {
                 Kind::String => self.string()?.to_lowercase(),
                 Kind::Symbol => self.advance().text.to_owned(),
+                _ if self.peek(1) == "." => self.object_name()?.to_string(),
                 _ => self.any_name()?,
             };
             Describe::Function { name, is_extended }

@@ -30,6 +30,10 @@ impl Token<'_> {
 
 /// `text` is in lower case. The last token is `End`.
 pub fn tokenize(text: &str) -> Result<Vec<Token<'_>>> {
+    tokenize_with(text, false)
+}
+
+pub fn tokenize_with(text: &str, has_parameters: bool) -> Result<Vec<Token<'_>>> {
     let bytes = text.as_bytes();
     let mut tokens = Vec::with_capacity(text.len() / 6 + 1);
     let mut open = Vec::new();
@@ -45,10 +49,12 @@ pub fn tokenize(text: &str) -> Result<Vec<Token<'_>>> {
             rest @ [b'`', ..] => {
                 (Kind::QuotedName, quoted_length(rest).ok_or_else(|| unclosed("quoted name"))?)
             }
+            [b'$', b'$', ..] => (Kind::String, raw_length(&text[start..]).ok_or_else(|| unclosed("string"))?),
             [b'/', b'*', ..] => return Err(unclosed("comment")),
             [b'<', b'=', b'>', ..] => (Kind::Symbol, 3),
             [b'<' | b'>' | b'=' | b'!', b'=', ..] | [b'<', b'>', ..] | [b'|', b'|', ..] => (Kind::Symbol, 2),
             [symbol, ..] if b"(),.=*+-/<>[]%&|^~!:;".contains(symbol) => (Kind::Symbol, 1),
+            [b'?', ..] if has_parameters => (Kind::Symbol, 1),
             _ => return Err(unexpected_character(text, start)),
         };
         tokens.push(Token { kind, text: &text[start..start + length], start, after_partner: 0 });
@@ -97,6 +103,11 @@ pub fn quoted_length(bytes: &[u8]) -> Option<usize> {
             _ => 1,
         };
     }
+}
+
+/// The same for a string between `$$` and `$$`, in which nothing is an escape.
+pub fn raw_length(text: &str) -> Option<usize> {
+    text[2..].find("$$").map(|length| length + 4)
 }
 
 /// A name may begin with a digit, so the longer reading wins: `1y` is a number and `1yr` a name.

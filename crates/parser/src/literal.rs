@@ -26,6 +26,9 @@ impl Parser<'_> {
             return Err(self.unrecognized("string literal"));
         }
         let token = self.advance();
+        if token.text.starts_with('$') {
+            return Ok(self.source_of(token)[2..token.text.len() - 2].to_owned());
+        }
         Ok(unescape(&self.source_of(token)[1..token.text.len() - 1]))
     }
 

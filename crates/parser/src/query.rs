@@ -130,15 +130,15 @@ impl Parser<'_> {
 
     /// `from` is a `FROM` clause that came before the `SELECT`.
     pub fn select(&mut self, from: Option<Relation>) -> Result<QueryBody> {
-        if self.peek(1) == "transform" && self.peek(2) == "(" || self.at("map") || self.at("reduce") {
-            return Err(self.unsupported("TRANSFORM"));
-        }
-        if !self.eat("select") {
+        let mut select = Box::<Select>::default();
+        if self.at_transform() {
+            self.transform(&mut select)?;
+        } else if self.eat("select") {
+            select.distinct = !self.eat("all") && self.eat("distinct");
+            select.items = self.list(Self::select_item)?;
+        } else {
             return Err(self.unrecognized("statement"));
         }
-        let mut select = Box::<Select>::default();
-        select.distinct = !self.eat("all") && self.eat("distinct");
-        select.items = self.list(Self::select_item)?;
         select.from = match from {
             Some(from) => Some(self.lateral_views(from)?),
             None => self.after(&["from"], Self::relation)?,
@@ -180,7 +180,8 @@ impl Parser<'_> {
         self.at_identifier()
             && !match self.peek(0) {
                 "sort" | "cluster" | "distribute" => self.peek(1) == "by",
-                "limit" => self.peek_kind(1) == Kind::Number,
+                "limit" => self.peek_kind(1) == Kind::Number || self.peek(1) == "?",
+                "map" | "reduce" => self.at_script_clause(),
                 "anti" | "natural" => matches!(self.peek(1), "join" | "inner" | "left" | "right" | "full"),
                 _ => false,
             }

@@ -1,6 +1,6 @@
 //! Cuts a script into statements, as Beeline does.
 
-use crate::lexer::{quoted_length, skip_blanks};
+use crate::lexer::{quoted_length, raw_length, skip_blanks};
 use crate::statement::first_word;
 
 /// The statements of a script, without their semicolons and `--` comments, and without empty ones.
@@ -32,7 +32,7 @@ fn first_statement(mut rest: &str) -> (String, &str) {
     // In a setting, `/*` is more likely the end of a path.
     let has_block_comments = first_word(rest).0 != "set";
     let mut statement = String::new();
-    while let Some(special) = rest.find([';', '\'', '"', '`', '-', '/', '\\']) {
+    while let Some(special) = rest.find([';', '\'', '"', '`', '-', '/', '\\', '$']) {
         statement += &rest[..special];
         rest = &rest[special..];
         let kept = match rest.as_bytes() {
@@ -48,6 +48,7 @@ fn first_statement(mut rest: &str) -> (String, &str) {
             [b'/', b'*', ..] if has_block_comments => {
                 rest[2..].find("*/").map_or(rest.len(), |length| length + 4)
             }
+            [b'$', b'$', ..] if has_block_comments => raw_length(rest).unwrap_or(rest.len()),
             quoted @ [b'\'' | b'"' | b'`', ..] => quoted_length(quoted).unwrap_or(rest.len()),
             _ => 1,
         };

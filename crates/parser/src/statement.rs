@@ -18,7 +18,8 @@ pub fn command(sql: &str) -> Option<Result<Statement>> {
             let keys = rest.trim_end().trim_end_matches(';').split_whitespace().filter(|key| *key != "-d");
             Ok(Statement::Reset(keys.map(str::to_owned).collect()))
         }
-        "add" | "list" | "dfs" | "compile" | "source" => {
+        "add" | "list" | "delete" => return crate::code::resource_command(&verb, rest),
+        "dfs" | "compile" | "source" => {
             let name = format!("{verb} {}", first_word(rest).0).to_uppercase();
             Err(Error::unsupported(name.trim_end()))
         }
@@ -65,11 +66,13 @@ impl Parser<'_> {
         let rule = match self.peek(0) {
             _ if self.at_workload() => return self.workload().map(Statement::Workload),
             _ if self.at_access() => return self.access().map(Statement::Access),
+            _ if self.at_materialized() => return self.materialized(),
+            _ if self.at_delta() => return self.delta(),
             "explain" => Self::explain,
             "use" => |parser: &mut Self| parser.identifier().map(Statement::Use),
             "reload" => |parser: &mut Self| {
                 parser.eat_any(&["function", "functions"]);
-                Ok(Statement::Nothing)
+                Ok(Statement::Code(crate::ast::Code::Reload))
             },
             "create" => Self::create,
             "alter" => Self::alter,
@@ -99,7 +102,7 @@ impl Parser<'_> {
     /// Refuses the statement that is `verb` and then the word at `ahead`.
     pub fn unsupported_after(&self, verb: &str, ahead: usize) -> Error {
         let object = match (self.peek(ahead), self.peek(ahead + 1)) {
-            (first @ ("materialized" | "scheduled" | "current"), second) => {
+            (first @ ("scheduled" | "current"), second) => {
                 format!("{first} {second}")
             }
             (word, _) => word.to_owned(),
@@ -110,7 +113,7 @@ impl Parser<'_> {
     /// The error for `verb` before a kind of object that we lack or that does not exist.
     pub fn unknown_object(&self, verb: &str) -> Error {
         match self.peek(0) {
-            "materialized" | "function" | "scheduled" | "connector" | "index" | "remote" | "catalog" => {
+            "function" | "scheduled" | "connector" | "index" | "remote" | "catalog" => {
                 self.unsupported_after(verb, 0)
             }
             _ => self.unrecognized("ddl statement"),
@@ -169,12 +172,7 @@ impl Parser<'_> {
         } else if self.eat_all(&["temporary", "macro"]) {
             Statement::DropMacro { if_exists: self.if_exists(), name: self.identifier()? }
         } else {
-            self.eat("temporary");
-            if !self.eat_all(&["function", "if", "exists"]) {
-                return Err(self.unknown_object("DROP"));
-            }
-            self.object_name()?;
-            Statement::Nothing
+            self.drop_function()?
         })
     }
 

@@ -1,9 +1,11 @@
 //! Calls of aggregate and window functions.
 
+use std::sync::Arc;
+
 use llap_core::{DataType, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::Expr;
+use crate::{Expr, Routine};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
@@ -13,6 +15,8 @@ pub struct AggregateCall {
     /// The optimizer rewrites it away.
     pub distinct: bool,
     pub data_type: DataType,
+    /// The code of a user's function.
+    pub routine: Option<Arc<Routine>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use llap_core::{DataType, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::Routine;
+
 /// Names a column throughout a query. One node defines it; the nodes above pass it on unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ColumnId(pub u32);
@@ -48,6 +50,8 @@ pub enum Op {
     Coalesce,
     /// A scalar function, by its canonical name.
     Call(Arc<str>),
+    /// A user's function. One that gives rows stands only as the lone argument of a `Generate`.
+    Routine(Arc<Routine>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

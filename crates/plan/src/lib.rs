@@ -5,6 +5,7 @@ pub mod build;
 mod call;
 mod expr;
 mod plan;
+mod routine;
 pub mod walk;
 
 pub use call::{AggregateCall, Frame, FrameBound, FrameUnits, WindowCall};
@@ -13,3 +14,4 @@ pub use plan::{
     Aggregate, Generate, GroupingSets, Join, JoinKey, JoinKind, Node, Plan, Query, Scan, Sort, SortKey,
     Window,
 };
+pub use routine::{Argument, Entry, LineFormat, Program, ROUTINE, Resource, Routine, RoutineKind, Sandbox, Script};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use llap_core::{DataType, Error, Result, Table, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::{AggregateCall, Column, ColumnId, Expr, WindowCall};
+use crate::{AggregateCall, Column, ColumnId, Expr, Op, Routine, WindowCall};
 
 /// A whole query. No expression in it refers to a column of an outer query.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -155,6 +155,16 @@ pub struct Generate {
     pub columns: Vec<Column>,
     /// Keeps an input row for which the function gives none, with NULLs.
     pub outer: bool,
+}
+
+impl Generate {
+    /// The user's table function or script that it runs, if any, and the arguments of that.
+    pub fn routine(&self) -> Option<(&Arc<Routine>, &[Expr])> {
+        match &self.args[..] {
+            [Expr { op: Op::Routine(routine), args, .. }] if self.function == crate::ROUTINE => Some((routine, args)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use crate::{ColumnId, Expr, Join, JoinKind, Node, Op, Plan, Window};
+use crate::{ColumnId, Expr, Join, JoinKind, Node, Op, Plan, Query, Routine, Window};
 
 /// Visits each node, parents first.
 pub fn nodes<'a>(plan: &'a Plan, visit: &mut impl FnMut(&'a Plan)) {
@@ -21,6 +21,26 @@ pub fn nodes_mut(plan: &mut Plan, visit: &mut impl FnMut(&mut Node)) {
 pub fn rewrite(plan: &mut Plan, visit: &mut dyn FnMut(&mut Plan)) {
     plan.inputs.iter_mut().for_each(|input| rewrite(input, visit));
     visit(plan);
+}
+
+/// Visits each use of a user's function or script.
+pub fn routines<'a>(query: &'a Query, visit: &mut dyn FnMut(&'a Routine)) {
+    for plan in query.shared.iter().chain([&query.root]) {
+        nodes(plan, &mut |plan| {
+            expressions(&plan.node, &mut |expr| {
+                expr.walk(&mut |part| {
+                    if let Op::Routine(routine) = &part.op {
+                        visit(routine);
+                    }
+                });
+            });
+            match &plan.node {
+                Node::Aggregate(it) => it.calls.iter().flat_map(|(_, call)| &call.routine).for_each(|it| visit(it)),
+                Node::Window(it) => it.calls.iter().flat_map(|(_, it)| &it.call.routine).for_each(|it| visit(it)),
+                _ => {}
+            }
+        });
+    }
 }
 
 /// Visits the expressions of one node.

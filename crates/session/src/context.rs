@@ -7,7 +7,7 @@ use std::time::Instant;
 use llap_catalog::{Catalog, Database, database_not_found, table_not_found};
 use llap_core::{Code, Error, Result, Table, TableKind, TableName};
 use llap_functions::Environment;
-use llap_parser::ast::ObjectName;
+use llap_parser::ast::{FILES_DATABASE, ObjectName};
 use llap_storage::Snapshot;
 
 use crate::access::Grantee;
@@ -26,16 +26,19 @@ pub struct Context {
     pub database: String,
     pub settings: Arc<Settings>,
     pub macros: Arc<llap_binder::Macros>,
+    pub code: Option<Arc<crate::code::SessionCode>>,
     pub environment: Arc<Environment>,
     /// Before the statement was parsed.
     pub began: Instant,
+    pub activity: Arc<crate::history::Activity>,
     /// `None` unless statements are authorized or audited.
     pub grantee: Option<Arc<Grantee>>,
+    pub attached: Option<Arc<crate::attached::Attached>>,
     transaction: Arc<Transaction>,
 }
 
 impl Context {
-    pub fn new(session: Session, State { database, settings, macros, .. }: State) -> Self {
+    pub fn new(session: Session, State { database, settings, macros, code, .. }: State) -> Self {
         let grantee = session.grantee();
         let environment = Arc::new(Environment {
             zone: settings.time_zone(),
@@ -49,7 +52,9 @@ impl Context {
             surrogate_keys: Arc::default(),
         });
         let transaction = Arc::new(Transaction::new(session.clone(), settings.clone()));
-        Self { transaction, grantee, session, database, settings, macros, environment, began: Instant::now() }
+        let began = Instant::now();
+        let activity = crate::history::Activity::new(began, environment.now, &database);
+        Self { activity, transaction, grantee, session, database, settings, macros, code, environment, attached: None, began }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -89,7 +94,16 @@ impl Context {
         self.catalog().database(name)?.ok_or_else(|| database_not_found(name))
     }
 
+    /// The same, or one of system tables. Nothing can be created in it.
+    pub fn listed_database(&self, name: &str) -> Result<String> {
+        if crate::system::is_database(name) { Ok(name.to_owned()) } else { Ok(self.database_named(name)?.name) }
+    }
+
     pub fn visible_table_names(&self, database: &str) -> Result<Vec<String>> {
+        if crate::system::is_database(database) {
+            let tables = crate::Monitor::of(self).tables(database, None)?;
+            return Ok(tables.iter().map(|table| table.name.name.clone()).collect());
+        }
         if self.limited_user().is_none() {
             return self.catalog().table_names(database);
         }
@@ -111,6 +125,16 @@ impl Context {
         self.limited_user().map_or(Ok(()), |user| user.check_pin(&table)).map(|()| table)
     }
 
+    /// The same, or a system table. It is only for showing.
+    pub fn described_table(&self, name: &ObjectName) -> Result<Arc<Table>> {
+        let qualified = self.qualify(name);
+        if !crate::system::is_database(&qualified.database) {
+            return self.table(name);
+        }
+        let found = crate::system::or_stored(&qualified, self.catalog().table(&qualified))?;
+        found.filter(|table| crate::system::is_system(table.id)).map_or_else(|| self.table(name), Ok)
+    }
+
     /// A table that has files.
     pub fn base_table(&self, name: &ObjectName) -> Result<Arc<Table>> {
         let table = self.table(name)?;
@@ -123,8 +147,19 @@ impl Context {
         Ok(table)
     }
 
+    /// A table whose rows a statement may change.
+    pub fn writable_table(&self, name: &ObjectName) -> Result<Arc<Table>> {
+        let table = self.base_table(name)?;
+        if table.materialized().is_some() {
+            let message = format!("{} is a materialized view, and only REBUILD changes its rows", table.name);
+            return Err(Error::new(Code::Numbered(10090), message));
+        }
+        Ok(table)
+    }
+
     /// Call it inside [`Engine::read`].
     pub fn snapshot(&self, table: &Arc<Table>) -> Result<Arc<Snapshot>> {
+        crate::system::check_has_files(table)?;
         let partitions = || self.catalog().partitions(table.id);
         let (settings, visibility) = (self.format_settings(table), self.transaction().visibility(table)?);
         let mut snapshot =
@@ -147,7 +182,9 @@ impl Context {
 
     pub fn format_settings(&self, table: &Table) -> llap_formats::Settings {
         let settings = format_settings(&self.settings, self.environment.zone.clone());
-        llap_formats::Settings { remote_schema: self.remote_schema(table), ..settings }
+        // Files that no table describes are matched by their names.
+        let is_orc_positional = settings.is_orc_positional && table.name.database != FILES_DATABASE;
+        llap_formats::Settings { remote_schema: self.remote_schema(table), jars: self.format_jars(table), is_orc_positional, ..settings }
     }
 }
 

@@ -14,19 +14,23 @@ use llap_optimizer::{Rule, Statistics};
 use llap_parser::ast;
 use llap_plan::{Node, Query, walk};
 use llap_storage::Snapshot;
+use llap_storage::delta::is_past;
 use llap_vector::TableSource;
 
 use crate::context::Context;
 use crate::reuse::Shape;
 use crate::settings::{Settings, keys};
 use crate::statement::Client;
-use crate::{Outcome, Statement, strict};
+use crate::{Outcome, Statement, strict, system};
 
 pub fn select(context: Context, query: &ast::Query) -> Result<Statement> {
-    let (Bound { query, names, .. }, sources) = bind_and_open(&context, |binder| binder.bind(query))?;
+    let (Bound { query, names, .. }, sources) = bind_and_open(&context, |binder| binder.bind_with_views(query))?;
     let columns =
         names.into_iter().zip(&query.output).map(|(name, column)| Field::new(name, column.data_type.clone()));
     Ok(Statement::new(Some(columns.collect()), move |client| {
+        if crate::attached::offer(&context, &sources, &query, client)? {
+            return Ok(Outcome::default());
+        }
         let shape = if sources.0.is_empty() { None } else { Shape::of(&context, &query)? };
         let is_repeatable = shape.is_some() && is_deterministic(&query);
         let run = |client: &mut Client| sources.run(&context, query, shape.as_ref(), client);
@@ -41,6 +45,7 @@ fn is_deterministic(query: &Query) -> bool {
     let mut is_deterministic = true;
     for plan in query.shared.iter().chain([&query.root]) {
         walk::nodes(plan, &mut |plan| {
+            is_deterministic &= !matches!(&plan.node, Node::Scan(scan) if system::is_system(scan.table.id));
             walk::expressions(&plan.node, &mut |expr| {
                 is_deterministic &= llap_functions::is_deterministic(expr)
             });
@@ -63,8 +68,10 @@ fn bind_and_open_once<T>(context: &Context, bind: impl Fn(&Binder) -> Result<T>)
     context.engine().read(|| {
         let binder = Binder::new(context);
         let bound = bind(&binder)?;
+        context.activity.note_read(binder.tables.borrow().values());
+        binder.tables.borrow_mut().retain(|id, _| !system::is_system(*id));
         context.transaction().read(binder.tables.borrow().values().map(|table| &**table))?;
-        let (mut snapshots, split_tables) = (HashMap::new(), binder.split_tables.take());
+        let (mut snapshots, split_tables) = (binder.snapshots.take(), binder.split_tables.take());
         for table in binder.into_tables().filter(|table| !matches!(table.kind, TableKind::View { .. })) {
             let snapshot = context.snapshot(&table)?;
             let is_split = split_tables.contains(&table.id);
@@ -78,17 +85,25 @@ fn bind_and_open_once<T>(context: &Context, bind: impl Fn(&Binder) -> Result<T>)
 pub struct Binder<'a> {
     pub context: &'a Context,
     options: llap_binder::Options,
+    sees_temporary_functions: bool,
     tables: RefCell<BTreeMap<u64, Arc<Table>>>,
     /// The ids of those whose file names are read.
     split_tables: RefCell<BTreeSet<u64>>,
     /// For each table or view that views have read, by its id, the names of those views.
     parents: RefCell<BTreeMap<u64, BTreeSet<TableName>>>,
+    /// Those of tables that are in no catalog, by their ids.
+    snapshots: RefCell<HashMap<u64, Arc<Snapshot>>>,
+    /// Whether a row filter, a mask or another's view may hide rows from the user.
+    has_guards: std::cell::Cell<bool>,
+    /// The materialized views of its tables, and why each is read or not.
+    pub view_reasons: RefCell<Vec<(Arc<Table>, crate::views::Reason)>>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(context: &'a Context) -> Self {
+    pub fn new(context: &'a Context) -> Self {
         let mut binder = Self::without_macros(context);
         binder.options.macros = context.macros.clone();
+        binder.sees_temporary_functions = true;
         binder
     }
 
@@ -98,15 +113,27 @@ impl<'a> Binder<'a> {
         Self {
             context,
             options,
+            sees_temporary_functions: false,
             tables: RefCell::default(),
             split_tables: RefCell::default(),
             parents: RefCell::default(),
+            snapshots: RefCell::default(),
+            has_guards: false.into(),
+            view_reasons: RefCell::default(),
         }
     }
 
     pub fn bind(&self, query: &ast::Query) -> Result<Bound> {
         let bound = self.bind_unguarded(query)?;
         strict::check(self.context, &bound.query).map(|()| bound)
+    }
+
+    /// For a query that may be answered from materialized views.
+    pub fn bind_with_views(&self, query: &ast::Query) -> Result<Bound> {
+        let mut bound = self.bind(query)?;
+        let reasons = crate::views::rewrite(self, &mut bound.query)?;
+        self.view_reasons.borrow_mut().extend(reasons);
+        Ok(bound)
     }
 
     pub fn bind_modify(&self, statement: &ast::Modify, modified: &llap_binder::Modified) -> Result<Query> {
@@ -124,6 +151,23 @@ impl<'a> Binder<'a> {
     pub fn inputs(&self) -> Vec<(Arc<Table>, BTreeSet<TableName>)> {
         let parents = |id| self.parents.borrow().get(id).cloned().unwrap_or_default();
         self.tables.borrow().iter().map(|(id, table)| (table.clone(), parents(id))).collect()
+    }
+
+    pub fn tables_where(&self, test: impl Fn(&Table) -> bool) -> Vec<Arc<Table>> {
+        self.tables.borrow().values().filter(|table| test(table)).cloned().collect()
+    }
+
+    /// For a table that the statement reads without naming it.
+    pub fn add(&self, table: Arc<Table>) {
+        self.tables.borrow_mut().insert(table.id, table);
+    }
+
+    pub fn add_snapshot(&self, table_id: u64, snapshot: Arc<Snapshot>) {
+        self.snapshots.borrow_mut().insert(table_id, snapshot);
+    }
+
+    pub fn has_guards(&self) -> bool {
+        self.has_guards.get()
     }
 
     pub fn has_named(&self, database: &str, name: &str) -> bool {
@@ -151,19 +195,30 @@ pub fn binder_options(settings: &Settings) -> llap_binder::Options {
         has_column_patterns: settings.is(keys::QUOTED_IDENTIFIERS, "none"),
         order_needs_limit: settings.is_strict(keys::ORDER_NEEDS_LIMIT),
         offset_needs_order: settings.is_strict(keys::OFFSET_NEEDS_ORDER),
+        scripts_may_stop_reading: flag(keys::PARTIAL_CONSUMPTION),
         macros: Arc::default(),
     }
 }
 
 impl Tables for Binder<'_> {
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
+        if let Some(uploaded) = self.context.uploaded().filter(|uploaded| uploaded.table.name == *name) {
+            return Ok(Some(uploaded.table.clone()));
+        }
         // A statement may name a table many times, and a metastore is far away.
-        if let Some(table) = self.tables.borrow().values().find(|table| table.name == *name) {
+        if let Some(table) = self.tables.borrow().values().find(|it| it.name == *name && !is_past(it.id)) {
             return Ok(Some(table.clone()));
         }
-        let table = self.context.catalog().table(name)?;
+        let table = match name.database == ast::FILES_DATABASE {
+            true => Some(self.context.files_as_table(&name.name)?),
+            false => system::or_stored(name, self.context.catalog().table(name))?,
+        };
         self.tables.borrow_mut().extend(table.iter().map(|table| (table.id, table.clone())));
         Ok(table)
+    }
+
+    fn past(&self, table: &Table, past: &ast::Past) -> Result<Arc<Table>> {
+        crate::statements::delta::resolve_past(self.context, table, past).inspect(|past| self.add(past.clone()))
     }
 
     fn table_names(&self, database: &str) -> Result<Vec<String>> {
@@ -171,15 +226,53 @@ impl Tables for Binder<'_> {
     }
 
     fn guard(&self, table: &Table, reader: &Reader) -> Result<Option<Guard>> {
-        self.context.grantee.as_ref().map(|grantee| grantee.guard(table, reader)).transpose()
+        if self.context.is_uploaded(table) {
+            return Ok(None);
+        }
+        let guard = self.context.grantee.as_ref().map(|grantee| grantee.guard(table, reader)).transpose()?;
+        if let Some(guard) = guard.as_ref().filter(|_| self.context.limited_user().is_some()) {
+            let is_named = reader.views.is_empty() && !reader.is_policy;
+            let is_restricted = !guard.filters.is_empty() || !guard.masks.is_empty();
+            self.context.activity.note_guard(table, is_named, is_restricted);
+            self.has_guards.set(self.has_guards() || is_restricted || guard.foreign_view.is_some());
+        }
+        Ok(guard)
     }
 
     fn check_columns(&self, table: &Table, reader: &Reader, columns: &[&str]) -> Result<()> {
+        if is_past(table.id) {
+            let present = self.table(&table.name)?.ok_or_else(|| llap_catalog::table_not_found(&table.name))?;
+            // Whoever may read any column may know when and how its rows changed.
+            let is_own = |name: &&str| {
+                !crate::statements::delta::is_of_feed(name) || present.all_columns().any(|it| it.name == *name)
+            };
+            let own: Vec<_> = columns.iter().copied().filter(is_own).collect();
+            return self.check_columns(&present, reader, &own);
+        }
+        if self.context.is_uploaded(table) {
+            return Ok(());
+        }
         self.context.grantee.as_ref().map_or(Ok(()), |grantee| grantee.check_columns(table, reader, columns))
     }
 
     fn check_reflection(&self, reader: &Reader) -> Result<()> {
         self.context.limited_user().map_or(Ok(()), |grantee| grantee.check_reflection(reader))
+    }
+
+    fn temporary_function(&self, name: &str) -> Result<Option<Arc<llap_workers::Function>>> {
+        if self.sees_temporary_functions { self.context.temporary_function(name) } else { Ok(None) }
+    }
+
+    fn permanent_function(&self, name: &TableName, reader: &Reader) -> Result<Option<Arc<llap_workers::Function>>> {
+        self.context.permanent_function(name, reader)
+    }
+
+    fn check_code(&self, function: Option<&str>, reader: &Reader) -> Result<()> {
+        self.context.check_code(function, reader)
+    }
+
+    fn script_sandbox(&self) -> Result<llap_plan::Sandbox> {
+        Ok(self.context.script_sandbox())
     }
 
     fn policy_error(&self, table: &Table, error: Error) -> Error {
@@ -195,6 +288,7 @@ impl Tables for Binder<'_> {
     }
 
     fn split_by_file(&self, table: &Table) -> Result<()> {
+        system::check_has_files(table)?;
         self.split_tables.borrow_mut().insert(table.id);
         Ok(())
     }
@@ -220,6 +314,7 @@ impl Sources {
         let query = llap_store::cancellable(client.cancellation, || self.plan(context, bound, shape))?;
         let mut execution = self.query_context(context, client);
         let query = self.distribute(context, query, &mut execution)?;
+        let query = context.activity.follow(query, &mut execution);
         let profile = llap_exec::execute(&query, &execution, client.consume)?;
         Ok(Outcome { scan: profile.scan_counters(), ..Outcome::default() })
     }
@@ -262,6 +357,7 @@ impl Sources {
         let by_default =
             if context.settings.flag(keys::RESULTS_CACHE) { Codegen::Reusing } else { Codegen::Auto };
         QueryContext {
+            profile: None,
             user: context.session.user().to_owned(),
             cancellation: client.cancellation.clone(),
             memory: context.engine().query_memory.clone(),
@@ -278,25 +374,42 @@ impl Sources {
                 .0
                 .iter()
                 .map(|(id, snapshot)| (*id, snapshot.clone() as Arc<dyn TableSource>))
+                .chain(system::sources(context))
+                .chain(context.uploaded().map(|it| (it.table.id, it.clone() as Arc<dyn TableSource>)))
                 .collect(),
         }
     }
 }
 
-struct Estimates<'a>(&'a Context, &'a Sources);
+pub(crate) struct Estimates<'a>(pub &'a Context, pub &'a Sources);
 
 impl Statistics for Estimates<'_> {
     fn table(&self, table: &Arc<Table>) -> Result<Arc<TableStatistics>> {
-        let Self(context, sources) = self;
+        statistics(self.0, table, &|| self.1.snapshot(table).cloned())
+    }
+}
+
+pub fn statistics(
+    context: &Context,
+    table: &Arc<Table>,
+    snapshot: &dyn Fn() -> Result<Arc<Snapshot>>,
+) -> Result<Arc<TableStatistics>> {
+        if system::is_system(table.id) {
+            return Ok(Arc::new(system::statistics(table)));
+        }
+        if context.is_uploaded(table) {
+            let columns = vec![Default::default(); table.columns.len()];
+            return Ok(Arc::new(TableStatistics { columns, ..Default::default() }));
+        }
         // A table that was empty may have been filled by another program, and one may have been altered
         // since this query was bound.
         let is_usable =
             |stored: &TableStatistics| stored.rows > 0 && stored.columns.len() == table.all_columns().count();
         if let Some(stored) =
             context.catalog().statistics(table.id)?.filter(|stored| is_usable(&stored.table))
+        && (!table.is_delta() || crate::statements::delta::is_about(context, table, stored.table.rows))
         {
             return Ok(stored.table.clone());
         }
-        Ok(Arc::new(sources.snapshot(table)?.estimate()?))
-    }
+        Ok(Arc::new(snapshot()?.estimate()?))
 }

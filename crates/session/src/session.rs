@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::engine::DEFAULT_DATABASE;
-use crate::settings::{Scope, Settings};
+use crate::settings::{Scope, Settings, keys};
 use crate::statement::catch_panic;
 use crate::temporary::SessionCatalog;
 use crate::{Engine, Statement, access, transactions, workload};
@@ -44,6 +44,7 @@ pub(crate) struct State {
     pub database: String,
     pub settings: Arc<Settings>,
     pub macros: Arc<llap_binder::Macros>,
+    pub code: Option<Arc<crate::code::SessionCode>>,
     /// What `SET ROLE` has chosen.
     pub role: Option<String>,
 }
@@ -55,6 +56,7 @@ impl Session {
             database: DEFAULT_DATABASE.into(),
             settings,
             macros: Arc::default(),
+            code: None,
             role: None,
         });
         let catalog = SessionCatalog::new(engine.clone());
@@ -74,26 +76,45 @@ impl Session {
     /// Compiles a statement, with `overlay` as settings for it alone. A query reads its tables as they
     /// are now. Call it on a thread with a stack of [`llap_exec::STACK_BYTES`].
     pub fn prepare(&self, sql: &str, overlay: &[(String, String)]) -> Result<Statement> {
+        self.prepare_attached(sql, overlay, None)
+    }
+
+    pub(crate) fn prepare_attached(
+        &self,
+        sql: &str,
+        overlay: &[(String, String)],
+        attached: Option<Arc<crate::attached::Attached>>,
+    ) -> Result<Statement> {
         catch_panic(|| {
             let mut state = self.0.state.lock().clone();
             for (key, value) in overlay {
                 Arc::make_mut(&mut state.settings).set(key, value, Scope::Session)?;
             }
-            let context = Context::new(self.clone(), state);
-            match context.grantee.clone() {
+            let mut context = Context::new(self.clone(), state);
+            context.attached = attached;
+            let activity = context.activity.clone();
+            let prepared = catch_panic(|| match context.grantee.clone() {
                 Some(grantee) => access::audited(grantee, sql, self.compile(context, sql)),
                 None => self.compile(context, sql),
-            }
+            });
+            self.engine().history.follow(self, sql, activity, prepared)
         })
     }
 
-    fn compile(&self, context: Context, sql: &str) -> Result<Statement> {
-        let substituted = context.settings.substitute(sql)?;
-        let statement = llap_parser::parse(&substituted)?;
+    pub(crate) fn compile(&self, context: Context, sql: &str) -> Result<Statement> {
+        // The text of an upload is ours, and what looks like a variable in it is part of a name.
+        let substituted = if context.uploaded().is_some() { sql.into() } else { context.settings.substitute(sql)? };
+        if substituted != sql {
+            context.activity.note_variables(&context);
+        }
+        let statement = context.parse(&substituted)?;
+        context.activity.note_targets(&context, &statement);
         crate::trial::check_allowed(&context.settings, &statement)?;
         access::check(&context, &statement)?;
         let request = workload::request(&context, &statement, sql);
+        let reports = [keys::PRINT_SUMMARY, keys::IN_PLACE_PROGRESS].map(|key| context.settings.flag(key));
         let mut statement = transactions::prepare(context, statement, &substituted)?;
+        [statement.logs_summary, statement.shows_progress] = reports;
         statement.admission = Some((self.engine().workload().clone(), request));
         Ok(statement)
     }
@@ -108,8 +129,10 @@ impl Session {
 
     pub fn use_database(&self, name: &str) -> Result<()> {
         let name = name.to_lowercase();
-        let database = self.catalog().database(&name)?.ok_or_else(|| database_not_found(&name))?;
-        self.update(|state| state.database = database.name);
+        if !crate::system::is_database(&name) {
+            self.catalog().database(&name)?.ok_or_else(|| database_not_found(&name))?;
+        }
+        self.update(|state| state.database = name);
         Ok(())
     }
 
@@ -130,6 +153,11 @@ impl Session {
 
     pub fn zone(&self) -> TimeZone {
         self.0.state.lock().settings.time_zone()
+    }
+
+    /// A new session of the same user.
+    pub(crate) fn sibling(&self) -> Self {
+        Self::new(self.0.engine.clone(), self.user())
     }
 
     pub(crate) fn engine(&self) -> &Engine {

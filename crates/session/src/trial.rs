@@ -3,7 +3,7 @@
 
 use llap_catalog::Catalog;
 use llap_core::{Code, Error, Result, TableKind, TableName};
-use llap_parser::ast::{Access, Statement as Ast, Workload};
+use llap_parser::ast::{self, Access, Statement as Ast, Workload};
 use llap_store::Location;
 
 use crate::Session;
@@ -27,7 +27,7 @@ pub enum Effect {
 
 impl Effect {
     /// A kind of statement that is not listed here counts as a change.
-    fn of(statement: &Ast) -> Self {
+    pub(crate) fn of(statement: &Ast) -> Self {
         use Workload::{Kill, ShowPlan, ShowPlans, ShowProcessList, Validate};
         match statement {
             Ast::Query(_) => Self::Query,
@@ -35,6 +35,9 @@ impl Effect {
                 Self::Session
             }
             Ast::Access(Access::SetRole(_)) => Self::Session,
+            Ast::Code(ast::Code::Create(create)) if !create.is_temporary => Self::Change(Some(create.name.name.clone())),
+            Ast::Code(ast::Code::Drop { is_temporary: false, .. }) => Self::Change(None),
+            Ast::Code(_) => Self::Session,
             Ast::Access(
                 Access::ShowRoles
                 | Access::ShowCurrentRoles
@@ -53,8 +56,12 @@ impl Effect {
             | Ast::Workload(ShowPlans | ShowPlan(_) | Validate(_) | ShowProcessList | Kill(_)) => {
                 Self::Inspection
             }
+            Ast::Delta(delta) if delta.action.changes_nothing() => Self::Inspection,
             Ast::CreateTable(create) => Self::Change(Some(create.name.name.clone())),
             Ast::CreateView(create) => Self::Change(Some(create.name.name.clone())),
+            Ast::Materialized(llap_parser::ast::Materialized::Create(create)) => {
+                Self::Change(Some(create.table.name.name.clone()))
+            }
             Ast::CreateDatabase(create) => Self::Change(Some(create.name.clone())),
             _ => Self::Change(None),
         }
@@ -81,6 +88,7 @@ impl Session {
         let statement = self.parse(sql)?;
         match (&statement, Effect::of(&statement)) {
             (Ast::CreateView(create), _) => self.prepare(&create.text, &[]),
+            (Ast::Code(_), Effect::Change(_)) => return Ok(()),
             (_, Effect::Change(_)) => self.prepare(&format!("EXPLAIN {sql}"), &[]),
             _ => self.prepare(sql, &[]),
         }
@@ -98,20 +106,26 @@ impl Session {
                     .bind_unguarded(&llap_parser::parse_query(&query)?)
                     .map(drop);
             }
-            let partitions = self.catalog().partitions(table.id)?;
+            let (partitions, settings) = (self.catalog().partitions(table.id)?, self.context().format_settings(&table));
             for storage in partitions.iter().map(|partition| &partition.storage).chain([&table.storage]) {
-                llap_formats::format_of(storage)?;
+                llap_formats::readable_format(storage, &settings)?;
                 Location::parse(&storage.location)?;
             }
             self.engine().storage.stores().entry(&Location::parse(&table.storage.location)?).map(drop)
         })
     }
 
+    /// Fails unless the code of a permanent function loads.
+    pub fn check_function(&self, name: &TableName) -> Result<()> {
+        let function = self.context().permanent_function(name, &llap_binder::Reader::default())?;
+        function.map_or(Ok(()), |function| function.check())
+    }
+
     fn parse(&self, sql: &str) -> Result<Ast> {
         llap_parser::parse(&self.context().settings.substitute(sql)?)
     }
 
-    fn context(&self) -> Context {
+    pub(crate) fn context(&self) -> Context {
         Context::new(self.clone(), self.update(|state| state.clone()))
     }
 }

@@ -100,7 +100,7 @@ pub fn bind(name: &str, args: Vec<Expr>, distinct: bool, env: &Environment) -> R
             )
         }
     };
-    Ok(AggregateCall { function: name.to_owned(), args, distinct, data_type })
+    Ok(AggregateCall { function: name.to_owned(), args, distinct, data_type, routine: None })
 }
 
 /// The value of `window` for each row. `args` holds its arguments, in the rows' order.

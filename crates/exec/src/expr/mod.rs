@@ -3,6 +3,7 @@
 mod days;
 mod integer_set;
 mod per_entry;
+mod per_used_entry;
 mod predicate;
 mod scope;
 
@@ -19,6 +20,7 @@ use llap_vector::{Positions, Vector, keep_set};
 
 pub(crate) use self::integer_set::{IntegerSet, is_dense, range_mask};
 use self::per_entry::PerEntry;
+use self::per_used_entry::PerUsedEntry;
 pub(crate) use self::predicate::{Conjunction, Predicate, comparison_with_constant};
 pub(crate) use self::scope::Scope;
 use crate::slots::Slots;
@@ -29,6 +31,7 @@ pub(crate) enum Evaluator {
     Constant(Vector),
     Kernel(Kernel, Vec<Evaluator>),
     PerEntry(Box<PerEntry>),
+    PerUsedEntry(Box<PerUsedEntry>),
     /// The date of a timestamp column, and the cast that gives it from any encoding.
     Days(usize, Box<Evaluator>),
     /// `CASE WHEN condition THEN value END`, which only makes values NULL.
@@ -65,6 +68,11 @@ impl Compiler<'_> {
                 let slots =
                     expr.columns().into_iter().map(|column| (column, self.slots.of(column))).collect();
                 Evaluator::Whole(Box::new((expr.clone(), slots, self.environment.clone())))
+            }
+            Op::Routine(_) if let Some(column) = walk::only_column(expr).filter(|_| self.is_fused && is_deterministic(expr)) => {
+                let inner = Compiler { slots: &mut Slots::default(), environment: self.environment, is_fused: false }
+                    .evaluator(expr)?;
+                Evaluator::PerUsedEntry(Box::new(PerUsedEntry::new(self.slots.of(column), inner)))
             }
             Op::Coalesce if expr.args[1..].iter().any(can_fail) => {
                 let args = expr.args.iter().map(|arg| self.evaluator(arg)).collect::<Result<_>>()?;
@@ -129,6 +137,7 @@ impl Evaluator {
             Self::Column(slot) => Ok(scope.vector(*slot)),
             Self::Constant(constant) => Ok(constant.repeat(0, scope.len())),
             Self::PerEntry(per_entry) => per_entry.vector(scope),
+            Self::PerUsedEntry(per_entry) => per_entry.vector(scope),
             _ => self.array(scope).map(Vector::plain),
         }
     }
@@ -136,7 +145,7 @@ impl Evaluator {
     pub fn array(&self, scope: &Scope) -> Result<ArrayRef> {
         match self {
             Self::Column(slot) => Ok(scope.array(*slot)),
-            Self::Constant(_) | Self::PerEntry(_) => Ok(self.vector(scope)?.to_array()),
+            Self::Constant(_) | Self::PerEntry(_) | Self::PerUsedEntry(_) => Ok(self.vector(scope)?.to_array()),
             Self::Kernel(kernel, args) => {
                 let args = args.iter().map(|arg| arg.datum(scope)).collect::<Result<Vec<_>>>()?;
                 kernel.evaluate(&args, scope.len())

@@ -12,7 +12,7 @@ use super::predicate::true_bits;
 use super::{Evaluator, Scope};
 
 /// Workers are in neighbouring segments, so they need only the last few dictionaries.
-const REMEMBERED: usize = 8;
+pub(super) const REMEMBERED: usize = 8;
 
 pub(crate) struct PerEntry {
     slot: usize,
@@ -28,7 +28,7 @@ struct Memo {
     results: Option<Arc<Results>>,
 }
 
-enum Entries {
+pub(super) enum Entries {
     Array(ArrayRef),
     /// NULL, then the integers after `base`.
     Integers {
@@ -117,7 +117,7 @@ impl PerEntry {
 }
 
 impl Entries {
-    fn of(input: &Vector) -> Option<Self> {
+    pub(super) fn of(input: &Vector) -> Option<Self> {
         match (&*input.chunk, &input.positions) {
             (Chunk::Dictionary { values, .. }, _) => Some(Self::Array(values.clone())),
             (Chunk::Integers { codes, base }, _) => Some(Self::Integers {
@@ -129,14 +129,14 @@ impl Entries {
         }
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         match self {
             Self::Array(values) => values.len(),
             Self::Integers { len, .. } => *len,
         }
     }
 
-    fn is(&self, other: &Self) -> bool {
+    pub(super) fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Array(a), Self::Array(b)) => Arc::ptr_eq(a, b),
             (Self::Integers { base: a, .. }, Self::Integers { base: b, .. }) => {

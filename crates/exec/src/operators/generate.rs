@@ -4,6 +4,7 @@ use llap_core::Result;
 use llap_plan::{Generate, Plan};
 use llap_vector::{Batch, Vector};
 
+use super::routine::Call;
 use crate::expr::Scope;
 use crate::pipeline::{Demand, Flow, Push, split};
 use crate::run::Run;
@@ -27,11 +28,17 @@ impl Run<'_> {
             let passed = slots.columns.len();
             let output = places(slots.columns.iter().copied().chain(generated()), &demand.columns)?;
             let args = generate
-                .args
+                .routine()
+                .map_or(&generate.args[..], |(_, args)| args)
                 .iter()
                 .map(|arg| self.compiler(&mut slots).evaluator(arg))
                 .collect::<Result<Vec<_>>>()?;
-            self.produce(input, Demand { columns: slots.columns, ..demand }, &|worker, batch| {
+            let demand = Demand { columns: slots.columns, ..demand };
+            if let Some((routine, _)) = generate.routine() {
+                let call = Call { generate, routine, args: &args, passed };
+                return self.call_routine(input, &call, demand, &|worker, both| push(worker, both.select(&output)));
+            }
+            self.produce(input, demand, &|worker, batch| {
                 let scope = Scope::new(&batch);
                 let args = args.iter().map(|arg| arg.array(&scope)).collect::<Result<Vec<_>>>()?;
                 let (sources, columns) = llap_aggregates::generate::evaluate(generate, &args, batch.len)?;

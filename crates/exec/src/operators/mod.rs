@@ -4,6 +4,7 @@ mod aggregate;
 mod generate;
 mod join;
 mod reshape;
+mod routine;
 mod scan;
 mod sort;
 mod statistics;

@@ -68,19 +68,25 @@ impl Run<'_> {
         })?;
 
         let (mut morsels, mut bytes_read) = (VecDeque::new(), 0);
+        let (mut part_given, mut part_a_morsel) = (0.0, 0.0);
         let next = || {
             while morsels.is_empty() {
                 let Some(segment) = stream.next()? else { break };
                 cut(&segment, &mut morsels);
-                let before = std::mem::replace(&mut bytes_read, stream.counters().bytes_read);
+                let counters = *demand.consumer.scan.lock().insert(stream.counters());
+                let before = std::mem::replace(&mut bytes_read, counters.bytes_read);
                 crate::count(crate::Work::BytesRead, bytes_read - before);
+                let before = std::mem::replace(&mut part_given, stream.part_given());
+                part_a_morsel = (part_given - before) / morsels.len().max(1) as f32;
             }
+            let part = part_given - part_a_morsel * morsels.len() as f32;
+            demand.consumer.part_scanned.store(part.to_bits(), std::sync::atomic::Ordering::Relaxed);
             Ok(morsels.pop_front())
         };
         let flow = self.drive(&demand, true, next, |worker, mut morsel| {
             let live = morsel.live.take();
-            split(&conjunction.filter_among(&morsel.into_batch(&origins), live, &output)?)
-                .try_for_each(|batch| push(worker, batch))
+            let batch = conjunction.filter_among(&morsel.into_batch(&origins), live, &output)?;
+            if self.calls_routine { push(worker, batch) } else { split(&batch).try_for_each(|batch| push(worker, batch)) }
         });
         *demand.consumer.scan.lock() = Some(stream.counters());
         flow

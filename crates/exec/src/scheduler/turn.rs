@@ -25,6 +25,7 @@ static HELD: Executor = Executor {
     take_back: || {
         with_turn(Turn::take_back);
     },
+    cancellation: || with_turn(|turn| turn.share.cancellation.clone()),
 };
 
 pub(super) struct Turn {

@@ -13,6 +13,7 @@ mod lines;
 mod regex;
 #[cfg(test)]
 mod tests;
+mod script;
 mod timestamps;
 mod tokenize;
 mod values;
@@ -29,6 +30,7 @@ use crate::{ByteSource, Codec, Estimate, FileReader, FileWriter, Format, Schema,
 pub(crate) use charset::Charset;
 pub(crate) use delimited::Delimited;
 use lines::Margins;
+pub use script::script_lines;
 
 const UNIT_BYTES: u64 = 8 << 20;
 /// Lines are parsed a column at a time, in blocks that stay in the processor's cache meanwhile.

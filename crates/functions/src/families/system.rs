@@ -16,6 +16,7 @@ use crate::typing::{Call, int, null, string};
 const STRING: DataType = DataType::String;
 
 pub(super) static FUNCTIONS: &[Function] = &[
+    Function::internal("volatile", |batch| batch.args[0].clone().into_array(batch.rows)).volatile(),
     Function::rewritten("current_user logged_in_user", "current_user() - the session's user", |call| {
         let user = string(&call.environment.user);
         call.is(user)

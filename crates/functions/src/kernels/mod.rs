@@ -13,7 +13,7 @@ use arrow_array::ArrayRef;
 use llap_core::text::TimeZone;
 
 use llap_core::{DataType, Error, Result, array};
-use llap_plan::{Expr, Op};
+use llap_plan::{Expr, Op, RoutineKind};
 
 use crate::batch::Batch;
 
@@ -59,6 +59,17 @@ impl Kernel {
                     Body::Compiled(compile) => compile(expr, environment)?,
                     Body::Rewritten => return Err(no_kernel()),
                 }
+            }
+            Op::Routine(ref routine) if routine.kind == RoutineKind::Scalar => {
+                is_volatile = !routine.is_deterministic;
+                let calls = llap_workers::Calls::new(routine.clone());
+                Box::new(move |batch| {
+                    let args = batch.args.iter().map(|arg| arg.clone().into_array(batch.rows));
+                    calls.scalar(&args.collect::<Result<Vec<_>>>()?, batch.rows)
+                })
+            }
+            Op::Routine(ref routine) => {
+                return Err(Error::internal(format!("Internal error: {} is not scalar", routine.name)));
             }
             Op::Column(_) | Op::Literal(_) => {
                 return Err(Error::internal("Internal error: a leaf has no kernel"));

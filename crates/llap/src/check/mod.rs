@@ -101,13 +101,8 @@ fn check_warehouse(
             report.add(format_args!("{kind} {}", table.name), session.check_table(&table.name));
         }
     }
-    for (name, class) in catalog.hive_functions()? {
-        if name.split_once('.').is_some_and(|(database, _)| databases.iter().any(|it| it == database)) {
-            report.add(
-                format_args!("function {name}"),
-                Err(format!("llap does not run the Java class {class}")),
-            );
-        }
+    for function in catalog.hive_functions()?.iter().filter(|it| databases.contains(&it.name.database)) {
+        report.add(format_args!("function {}", function.name), session.check_function(&function.name));
     }
     Ok(())
 }

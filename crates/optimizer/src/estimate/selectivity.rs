@@ -70,7 +70,7 @@ impl Estimate {
                     _ => RANGE_GUESS,
                 }
             }
-            (Op::Call(_), _) => FUNCTION_GUESS,
+            (Op::Call(_) | Op::Routine(_), _) => FUNCTION_GUESS,
             _ => 0.5,
         }
     }

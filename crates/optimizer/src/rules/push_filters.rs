@@ -89,6 +89,8 @@ pub fn push(plan: &mut Plan, mut conditions: Vec<Expr>, context: &Context) {
             let keys: ColumnSet = window.partition_by.iter().filter_map(Expr::as_column).collect();
             below.extend(conditions.extract_if(.., |condition| keeps_whole_groups(condition, &keys)));
         }
+        // Users' code may remember the rows that it has seen.
+        Node::Generate(generate) if generate.routine().is_some_and(|(it, _)| !it.is_deterministic) => {}
         Node::Generate(generate) => {
             let generated: ColumnSet = generate.columns.iter().map(|column| column.id).collect();
             below.extend(conditions.extract_if(.., |condition| !generated.touches(condition)));

@@ -22,6 +22,11 @@ pub fn apply(query: &mut Query, _: &mut Context) -> Result<()> {
     Ok(())
 }
 
+/// For a plan whose own order nothing sees.
+pub fn apply_unordered(plan: &mut Plan) {
+    remove(plan, false);
+}
+
 fn remove(plan: &mut Plan, is_order_seen: bool) {
     let is_input_order_seen = match &mut plan.node {
         Node::Sort(sort) if sort.limit.is_none() => {
@@ -40,6 +45,7 @@ fn remove(plan: &mut Plan, is_order_seen: bool) {
             !aggregate.calls.iter().all(|(_, call)| ORDERLESS_CALLS.contains(&&*call.function))
         }
         Node::Limit { .. } | Node::Window(_) => true,
+        Node::Generate(generate) if generate.routine().is_some() => true,
         _ => is_order_seen,
     };
     plan.inputs.iter_mut().for_each(|input| remove(input, is_input_order_seen));

@@ -56,7 +56,7 @@ pub fn simplify_call(call: &mut AggregateCall) {
 }
 
 pub fn simplify(expr: &mut Expr, context: &Context) {
-    if expr.args.is_empty() && !matches!(expr.op, Op::Call(_)) {
+    if expr.args.is_empty() && !matches!(expr.op, Op::Call(_) | Op::Routine(_)) {
         return;
     }
     expr.args.iter_mut().for_each(|arg| simplify(arg, context));

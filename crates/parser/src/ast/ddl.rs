@@ -59,7 +59,7 @@ pub struct Buckets {
 /// `ROW FORMAT DELIMITED` has no `serde`, and its clauses become the properties that Hive stores
 /// for them: `field.delim` with `serialization.format`, `escape.delim`, `collection.delim`,
 /// `mapkey.delim`, `line.delim` and `serialization.null.format`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RowFormat {
     pub serde: Option<String>,
     pub properties: Properties,

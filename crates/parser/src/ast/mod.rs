@@ -9,8 +9,11 @@
 //! - Optimizer hints are dropped: they never change a result.
 
 mod access;
+mod code;
 mod ddl;
+mod delta;
 mod expr;
+mod materialized;
 mod modify;
 mod query;
 mod statement;
@@ -18,8 +21,11 @@ mod transaction;
 mod workload;
 
 pub use access::*;
+pub use code::*;
 pub use ddl::*;
+pub use delta::*;
 pub use expr::*;
+pub use materialized::*;
 pub use modify::*;
 pub use query::*;
 pub use statement::*;

@@ -63,6 +63,8 @@ pub enum SetOperator {
 pub struct Select {
     pub distinct: bool,
     pub items: Vec<SelectItem>,
+    /// The script that `items` are given to.
+    pub transform: Option<Box<super::Transform>>,
     pub from: Option<Relation>,
     pub filter: Option<Expr>,
     pub group_by: Option<GroupBy>,
@@ -108,6 +110,12 @@ pub enum Relation {
     /// Left-deep. A comma is an inner join without a condition, and binds as tightly as `JOIN`.
     Join(Box<Join>),
     LateralView(Box<LateralView>),
+    /// A Delta table with `AS OF`, or in `table_changes`.
+    Past {
+        name: ObjectName,
+        alias: Option<String>,
+        past: Box<super::Past>,
+    },
     /// A table with `TABLESAMPLE`.
     Sample {
         name: ObjectName,

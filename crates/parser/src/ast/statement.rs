@@ -24,8 +24,7 @@ pub enum Statement {
     /// The settings to reset; all of them if empty.
     Reset(Vec<String>),
     Use(String),
-    /// `RELOAD FUNCTIONS` or `DROP FUNCTION IF EXISTS`: there are no user-defined functions to act on.
-    Nothing,
+    Code(super::Code),
     CreateDatabase(CreateDatabase),
     AlterDatabase(String, AlterDatabase),
     DropDatabase {
@@ -51,6 +50,7 @@ pub enum Statement {
         name: ObjectName,
         if_exists: bool,
     },
+    Materialized(super::Materialized),
     CreateMacro {
         name: String,
         parameters: Vec<Field>,
@@ -75,6 +75,7 @@ pub enum Statement {
     ShowActivity(super::ShowActivity),
     AbortTransactions(Vec<i64>),
     Compact(super::Compact),
+    Delta(Box<super::Delta>),
     Workload(super::Workload),
     Access(super::Access),
 }
@@ -86,6 +87,9 @@ pub enum ExplainKind {
     Dependency,
     Authorization,
 }
+
+/// The database of a name that is really the path of a file or a directory.
+pub const FILES_DATABASE: &str = "<files>";
 
 /// The name of a table or a view, as written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -198,6 +202,10 @@ pub enum Show {
         partition: PartitionSpec,
     },
     Views {
+        database: Option<String>,
+        pattern: Option<String>,
+    },
+    MaterializedViews {
         database: Option<String>,
         pattern: Option<String>,
     },

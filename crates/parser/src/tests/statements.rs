@@ -26,9 +26,8 @@ fn syntax_errors_give_line_and_column() {
 #[test]
 fn what_is_not_built_is_refused_by_name() {
     for (sql, name) in [
-        ("create materialized view v as select 1", "CREATE MATERIALIZED VIEW"),
-        ("create temporary function f as 'F'", "CREATE FUNCTION"),
-        ("add jar /tmp/a?.jar", "ADD JAR"),
+        ("create function f as 'F' using archive 'a.zip'", "USING ARCHIVE"),
+        ("add archive /tmp/a?.zip", "ADD ARCHIVE"),
         ("select * from a natural join b", "NATURAL JOIN"),
         ("abort compactions 1", "ABORT COMPACTIONS"),
     ] {

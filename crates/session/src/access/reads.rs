@@ -28,10 +28,13 @@ impl Grantee {
         if reader.is_policy {
             return Ok(guard);
         }
+        let lack = format_args!("cannot read {}, since some of what it was built from is hidden", table.name);
+        self.need(self.opens(&self.subject, table)?, lack)?;
         self.restrict(&self.subject, table, &mut guard)?;
         for view in &reader.views {
             let owner = self.owner_of(view)?;
             if owner.user != self.subject.user {
+                self.need(self.opens(&owner, table)?, "cannot read a view whose owner may not read all that it does")?;
                 self.restrict(&owner, table, &mut guard)?;
             }
         }
@@ -74,10 +77,15 @@ impl Grantee {
     }
 
     pub fn check_reflection(&self, reader: &Reader) -> Result<()> {
+        self.check_code("call reflect, reflect2 or java_method", reader)
+    }
+
+    /// The privilege for running code, which an admin's view or policy has too.
+    pub fn check_code(&self, action: &str, reader: &Reader) -> Result<()> {
         match reader.views.last() {
             _ if reader.is_policy => Ok(()),
             Some(view) if !self.is_admin() && self.owner_of(view)?.is_admin() => Ok(()),
-            _ => self.need_admin("call reflect, reflect2 or java_method"),
+            _ => self.need_admin(action),
         }
     }
 

@@ -12,10 +12,11 @@ use std::sync::atomic::Ordering;
 use llap_access::Object;
 use llap_catalog::Catalog;
 use llap_core::{Error, Result, Table, TableName};
+use llap_parser::ast::DeltaAction;
 use llap_parser::ast::Privilege::{Alter, Create, Delete, Drop, Insert, Select, Update};
 use llap_parser::ast::{
-    ActivityScope, AlterAction, AlterDatabase, AlterTable, Constraint, ConstraintKind, CreateTable, Describe,
-    DescribeStyle, InsertTarget, ObjectName, Privilege, Properties, RowAction, Show, ShowActivity,
+    ActivityScope, AlterAction, AlterDatabase, AlterTable, Code, Constraint, ConstraintKind, CreateTable, Describe,
+    DescribeStyle, InsertTarget, Materialized, ObjectName, Privilege, Properties, RowAction, Show, ShowActivity,
     Statement as Ast, Workload,
 };
 
@@ -47,10 +48,13 @@ impl Check<'_> {
         let grantee = self.grantee;
         match statement {
             // Settings refuse those that are restricted, and statements about access check their own.
-            Ast::Query(_) | Ast::Set(_) | Ast::Reset(_) | Ast::Use(_) | Ast::Nothing | Ast::Access(_) => {
+            Ast::Query(_) | Ast::Set(_) | Ast::Reset(_) | Ast::Use(_) | Ast::Access(_) => {
                 Ok(())
             }
             Ast::Insert(inserts) => inserts.iter().try_for_each(|insert| match &insert.target {
+                InsertTarget::Table { name, columns, .. } if self.adds_columns(name, columns) => {
+                    self.change(name, if insert.overwrite { &[Insert, Delete, Alter] } else { &[Insert, Alter] })
+                }
                 InsertTarget::Table { name, .. } if insert.overwrite => self.change(name, &[Insert, Delete]),
                 InsertTarget::Table { name, .. } => self.table(name, &[Insert]).map(drop),
                 InsertTarget::Directory { .. } => grantee.need_admin("write to a directory"),
@@ -74,12 +78,22 @@ impl Check<'_> {
                 self.properties(&compact.properties)?;
                 self.unguarded().change(&compact.table, &[Select, Alter])
             }
+            Ast::Delta(delta) => match delta.action {
+                DeltaAction::History { .. } => self.change(&delta.table, &[Select]),
+                DeltaAction::Optimize { .. } => self.change(&delta.table, &[Select, Alter]),
+                DeltaAction::Restore(_) => self.change(&delta.table, &[Select, Insert, Delete, Alter]),
+                DeltaAction::Vacuum { .. } => self.change(&delta.table, &[Select, Delete, Alter]),
+            },
             Ast::CacheTable(cache) => self.change(&cache.table, &[Select]),
             Ast::Truncate { table, .. } => self.change(table, &[Delete]),
             Ast::Msck { table, .. } => self.change(table, &[Select, Alter]),
 
             Ast::CreateDatabase(create) => {
                 self.location(create.location.is_some() || create.managed_location.is_some())?;
+                // Its tables would take the place of the system's, for everybody.
+                if crate::system::is_database(&create.name) {
+                    grantee.need_admin("create a database of system tables")?;
+                }
                 let exists = self.context.catalog().database(&create.name)?.is_some();
                 if exists { Ok(()) } else { self.database(Create, &create.name, None) }
             }
@@ -116,8 +130,17 @@ impl Check<'_> {
                 }
                 Binder::without_macros(self.context).bind_unguarded(&create.query).map(drop)
             }
+            // The right to read its sources whole is checked as its query is bound.
+            Ast::Materialized(statement) => match statement {
+                Materialized::Create(create) => self.unguarded().create_table(&create.table),
+                Materialized::Drop { name, .. } => self.table(name, &[Drop]).map(drop),
+                Materialized::Rebuild(name) | Materialized::SetRewrite { name, .. } => self.change(name, &[Alter]),
+            },
             Ast::AlterTable(alter) => self.alter_table(alter),
             Ast::DropTable { name, .. } | Ast::DropView { name, .. } => self.change(name, &[Drop]),
+            Ast::Code(Code::Reload | Code::List(..) | Code::Delete(..)) => Ok(()),
+            Ast::Code(Code::Add(..)) => grantee.need_admin("add jars or files"),
+            Ast::Code(Code::Create(_) | Code::Drop { .. }) => grantee.need_admin("define functions"),
             // As in Hive. A macro hides a built-in function.
             Ast::CreateMacro { .. } | Ast::DropMacro { .. } => grantee.need_admin("define macros"),
 
@@ -152,6 +175,15 @@ impl Check<'_> {
         }
     }
 
+    /// Whether an insert with this column list may change a Delta table's schema.
+    fn adds_columns(&self, name: &ObjectName, listed: &[String]) -> bool {
+        let lacks_one = |table: Arc<Table>| {
+            table.is_delta() && listed.iter().any(|name| table.all_columns().all(|column| column.name != *name))
+        };
+        self.context.settings.flag(crate::settings::keys::DELTA_MERGES_SCHEMA)
+            && self.context.table(name).is_ok_and(lacks_one)
+    }
+
     fn show(&self, show: &Show) -> Result<()> {
         match show {
             // Listings leave out what the user may not see.
@@ -160,6 +192,7 @@ impl Check<'_> {
             | Show::TableTypes { .. }
             | Show::TableStatus { .. }
             | Show::Views { .. }
+            | Show::MaterializedViews { .. }
             | Show::Functions { .. }
             | Show::Conf(_) => Ok(()),
             Show::Columns { table, .. } => self.sees(table),

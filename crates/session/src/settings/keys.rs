@@ -384,6 +384,16 @@ settings! {
         "Whether an ORC table created without `EXTERNAL` is a full transactional table, unless it is sorted.";
     CREATE_AS_INSERT_ONLY: Session, "hive.create.as.insert.only", "false", Kind::Flag,
         "Whether any other table created without `EXTERNAL` is an insert-only transactional table.";
+    DELTA_APPLICATION: Session, "spark.databricks.delta.write.txnAppId", "", Kind::Text,
+        "The name under which the session's writes to [Delta tables](delta.md#streaming-writers) are made at most once.";
+    DELTA_APPLICATION_VERSION: Session, "spark.databricks.delta.write.txnVersion", "", Kind::Text,
+        "The number of the next such write. It does nothing if the table has had this number or a greater one.";
+    DELTA_MERGES_SCHEMA: Session, "spark.databricks.delta.schema.autoMerge.enabled", "false", Kind::Flag,
+        "Whether an insert adds to a Delta table the columns that it lists and the table lacks.";
+    DELTA_CHECKS_RETENTION: Session, "spark.databricks.delta.retentionDurationCheck.enabled", "true", Kind::Flag,
+        "Whether `VACUUM` refuses to retain less than the table's `delta.deletedFileRetentionDuration`.";
+    DELTA_RETRIES: Session, "llap.delta.conflict.retries", "20", Kind::Count,
+        "How often a statement runs again after another process's commit to a Delta table has conflicted with it.";
     CHECK_MERGE_CARDINALITY: Session, "hive.merge.cardinality.check", "true", Kind::Flag,
         "Whether `MERGE` fails when two source rows match one row. If not, each of them acts on it.";
     DROP_IGNORES_MISSING: Session, "hive.exec.drop.ignorenonexistent", "true", Kind::Flag,

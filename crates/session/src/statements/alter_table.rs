@@ -17,7 +17,7 @@ use crate::protected::{check_none_inside, check_not_shared};
 use crate::temporary::is_temporary;
 
 pub fn prepare(context: Context, statement: AlterTable) -> Result<Statement> {
-    context.table(&statement.name)?;
+    context.stored_table(&statement.name)?;
     Ok(match statement {
         AlterTable {
             name,
@@ -38,9 +38,13 @@ pub fn prepare(context: Context, statement: AlterTable) -> Result<Statement> {
 
 fn alter(context: &Context, alter: AlterTable, edit: &mut Edit) -> Result<()> {
     use AlterAction as Action;
-    let AlterTable { name, is_view, partition, action } = alter;
-    let old = context.table(&name)?;
+    let old = context.stored_table(&alter.name)?;
+    if old.is_delta() && !super::delta::is_of_catalog(&alter) {
+        return Err(super::delta::refusal("This change", "Run it again with ALTER TABLE"));
+    }
+    let AlterTable { is_view, partition, action, .. } = alter;
     check_applies(&old, is_view, &action)?;
+    super::materialized::before_alter(context, &old, &action, edit)?;
     if !partition.is_empty() {
         return alter_partition(context, &old, &partition, action, edit);
     }
@@ -56,8 +60,11 @@ fn alter(context: &Context, alter: AlterTable, edit: &mut Edit) -> Result<()> {
             }
             return partitions::drop(context, &old, &partitions, if_exists, edit);
         }
+        Action::ExchangePartitions { source, .. } if context.stored_table(&source)?.is_delta() => {
+            return Err(super::delta::refusal("EXCHANGE PARTITION", "Use INSERT and DELETE"));
+        }
         Action::ExchangePartitions { partition, source } => {
-            return partitions::exchange(context, &*context.base_table(&source)?, &old, &partition, edit);
+            return partitions::exchange(context, &*context.writable_table(&source)?, &old, &partition, edit);
         }
         Action::Rename(name) => return rename(context, &old, &name, edit),
         Action::SetProperties(properties) => table.properties.extend(properties),
@@ -95,6 +102,9 @@ fn alter(context: &Context, alter: AlterTable, edit: &mut Edit) -> Result<()> {
         let is_managed =
             table.properties.get(EXTERNAL).is_none_or(|value| !value.eq_ignore_ascii_case("true"));
         table.kind = if is_managed { TableKind::Managed } else { TableKind::External };
+    }
+    if table.is_delta() != old.is_delta() {
+        return Err(Error::unsupported("Making a Delta table by setting a property"));
     }
     super::transactional::alter(&old, &mut table)?;
     check_not_shared(
@@ -159,7 +169,7 @@ fn alter_partition(
             partition_columns::alter(context, table, partition, action.clone())?;
         } else {
             alter_storage(context, &mut partition.storage, action.clone())?;
-            definition::check_storage(table, &partition.storage)?;
+            definition::check_storage(context, table, &partition.storage)?;
         }
     }
     if let SetLocation(_) = action {
@@ -204,7 +214,7 @@ fn rename(context: &Context, old: &Arc<Table>, name: &ObjectName, edit: &mut Edi
     }
     let (from, to) = (default_location(context, &old.name)?, default_location(context, &table.name)?);
     let is_ours = owns_files(old) && (old.kind == TableKind::Managed || has_flag(old, TRANSLATED));
-    if is_ours && !is_temporary(old.id) && old.storage.location == from && from != to {
+    if is_ours && !is_temporary(old.id) && [&old.storage.location, old.directory()] == [&from; 2] && from != to {
         check_none_inside(context, [&Location::parse(&from)?], &[old.id].into())?;
         edit.files.rename_directory(&from, &to)?;
         let mut moved = context.catalog().partitions(old.id)?;
@@ -215,6 +225,9 @@ fn rename(context: &Context, old: &Arc<Table>, name: &ObjectName, edit: &mut Edi
             }
         }
         edit.changes.extend(partitions::replace(old, moved));
+        if old.is_delta() {
+            table.storage.serde_properties.insert(llap_core::delta::PATH.to_owned(), to.clone());
+        }
         table.storage.location = to;
     }
     edit.departures.extend((!is_temporary(old.id)).then(|| (old.name.clone(), Some(table.name.clone()))));

@@ -59,6 +59,7 @@ pub fn drop(context: Context, name: String, if_exists: bool, cascade: bool) -> S
             if cascade {
                 drop_tables(&context, &context.catalog().tables_and_hidden(&name)?, edit)?;
             }
+            crate::code::drop_functions_of(&context, &name, cascade)?;
             edit.changes.push(Change::DropDatabase(name.clone()));
             Ok(())
         })?;

@@ -38,7 +38,7 @@ pub fn is_flagged(properties: &std::collections::BTreeMap<String, String>, key: 
 /// Whether dropping the table, or a partition of it, removes files.
 pub fn owns_files(table: &Table) -> bool {
     match table.kind {
-        TableKind::Managed => true,
+        TableKind::Managed | TableKind::MaterializedView(_) => true,
         TableKind::External => has_flag(table, PURGE),
         TableKind::View { .. } => false,
     }
@@ -77,6 +77,7 @@ pub fn type_name(table: &Table) -> &'static str {
         TableKind::External => "EXTERNAL_TABLE",
         TableKind::Managed => "MANAGED_TABLE",
         TableKind::View { .. } => "VIRTUAL_VIEW",
+        TableKind::MaterializedView(_) => "MATERIALIZED_VIEW",
     }
 }
 
@@ -99,8 +100,8 @@ pub fn finish(context: &Context, mut table: Table) -> Result<Table> {
     check_columns(&table)?;
     if !matches!(table.kind, TableKind::View { .. }) {
         transactional::check(&table)?;
-        check_storage(&table, &table.storage)?;
-        if llap_formats::format_of(&table.storage)?.has_only_strings() {
+        check_storage(context, &table, &table.storage)?;
+        if llap_formats::format_of(&table.storage).is_ok_and(|format| format.has_only_strings()) {
             table.columns.iter_mut().for_each(|column| column.data_type = DataType::String);
         }
     }
@@ -116,7 +117,7 @@ fn take_columns_of_format(context: &Context, table: &mut Table) -> Result<()> {
         properties: properties.collect(),
         settings: context.format_settings(table),
     };
-    if let Some(fields) = llap_formats::format_of(&table.storage)?.columns(&schema)? {
+    if let Some(fields) = readable_format(context, table, &table.storage)?.columns(&schema)? {
         let column = |Field { name, data_type }| {
             let comment =
                 table.columns.iter().find(|old| old.name == name).and_then(|old| old.comment.clone());
@@ -166,8 +167,20 @@ fn is_storable(data_type: &DataType) -> bool {
     *data_type != DataType::Void && data_type.element().iter().chain(&data_type.members()).all(is_storable)
 }
 
-pub fn check_storage(table: &Table, storage: &StorageDescriptor) -> Result<()> {
-    llap_formats::format_of(storage)?;
+/// To name a class of a jar, or give it properties, is to run code.
+pub fn readable_format(
+    context: &Context,
+    table: &Table,
+    storage: &StorageDescriptor,
+) -> Result<&'static dyn llap_formats::Format> {
+    llap_formats::format_of(storage).or_else(|_| {
+        let format = llap_formats::readable_format(storage, &context.format_settings(table))?;
+        context.limited_user().map_or(Ok(()), |user| user.need_admin("use a format from a jar")).map(|()| format)
+    })
+}
+
+pub fn check_storage(context: &Context, table: &Table, storage: &StorageDescriptor) -> Result<()> {
+    readable_format(context, table, storage)?;
     if table.transactional() == Some(Transactional::Full) {
         transactional::check_storage(table, storage)?;
     }

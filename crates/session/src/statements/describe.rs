@@ -44,7 +44,7 @@ pub fn describe(context: &Context, describe: Describe) -> Result<Statement> {
     let mut page = Page::default();
     page.columns(&table, style);
     if style != DescribeStyle::Plain {
-        let details = context.catalog().details(table.id)?;
+        let details = context.details(&table)?;
         match style {
             DescribeStyle::Formatted => page.formatted(context, &table, &details, partition.as_ref())?,
             _ => page.extended(&table, &details, partition.as_ref()),
@@ -259,7 +259,7 @@ impl Page {
         }
         if !table.partition_columns.is_empty() {
             parameters
-                .insert("numPartitions".into(), context.catalog().partitions(table.id)?.len().to_string());
+                .insert("numPartitions".into(), context.partitions(table)?.len().to_string());
         }
         self.parameters("Table Parameters:", &parameters);
         Ok(())

@@ -19,7 +19,7 @@ use crate::engine::Edit;
 
 pub fn prepare(context: Context, load: Load) -> Statement {
     Statement::command(move |client| {
-        let table = context.base_table(&load.table)?;
+        let table = context.writable_table(&load.table)?;
         if load_rows::is_needed(&context, &table, &load)? {
             return load_rows::load(&context, &table, &load, client);
         }
@@ -147,7 +147,7 @@ pub(super) fn check_format(
         properties,
         settings: context.format_settings(table),
     });
-    llap_formats::format_of(storage)?.open(&*source, &schema).map(drop).map_err(|cause| match cause.code() {
+    llap_formats::readable_format(storage, &schema.settings)?.open(&*source, &schema).map(drop).map_err(|cause| match cause.code() {
         Code::Io => cause,
         _ => Error::semantic(format!(
             "The file to load does not match the file format of {}: {cause}",

@@ -14,6 +14,7 @@ mod conversion;
 mod create_table;
 mod database;
 pub(crate) mod definition;
+pub(crate) mod delta;
 mod dependencies;
 mod describe;
 mod drop;
@@ -22,6 +23,7 @@ mod insert;
 mod load;
 mod load_rows;
 mod macros;
+mod materialized;
 mod modify;
 mod msck;
 mod partition_columns;
@@ -39,17 +41,22 @@ mod update_statistics;
 mod view;
 mod view_text;
 mod workload;
-mod write;
+pub(crate) mod write;
 
 use llap_core::Result;
 use llap_parser::ast::Statement as Ast;
 
+pub use self::definition::default_storage;
+pub use self::partition_spec::{from_text as partition_value, to_text as partition_text};
 pub use self::view_text::quoted;
 pub use self::workload::table as typed_listing;
 use crate::context::Context;
 use crate::{Statement, query};
 
 pub fn prepare(context: Context, statement: Ast) -> Result<Statement> {
+    if delta::is_target(&context, &statement) {
+        return delta::prepare_general(context, statement);
+    }
     Ok(match statement {
         Ast::Query(body) => query::select(context, &body)?,
         Ast::Insert(inserts) => write::prepare(context, move |binder| insert::bind(binder, &inserts))?,
@@ -65,7 +72,7 @@ pub fn prepare(context: Context, statement: Ast) -> Result<Statement> {
         Ast::Workload(statement) => workload::prepare(context, statement)?,
         Ast::Access(statement) => crate::access::prepare(context, statement)?,
         Ast::Use(name) => set::use_database(context, name)?,
-        Ast::Nothing => Statement::command(|_| Ok(())),
+        Ast::Code(statement) => crate::code::prepare(context, statement)?,
         Ast::CreateMacro { name, parameters, body } => macros::create(context, name, parameters, body)?,
         Ast::DropMacro { name, if_exists } => macros::drop(context, name, if_exists),
 
@@ -76,6 +83,7 @@ pub fn prepare(context: Context, statement: Ast) -> Result<Statement> {
         Ast::AbortTransactions(ids) => {
             Statement::command(move |_| context.engine().catalog().transactions().abort(&ids))
         }
+        Ast::Delta(statement) => delta::prepare(context, *statement)?,
         Ast::Compact(request) => compact::prepare(context, request)?,
 
         Ast::CreateDatabase(create) => {
@@ -93,6 +101,7 @@ pub fn prepare(context: Context, statement: Ast) -> Result<Statement> {
             context.into_edit(move |context, edit| create_table::create(context, &create, edit))
         }
         Ast::CreateView(create) => context.into_edit(|context, edit| view::create(context, *create, edit)),
+        Ast::Materialized(statement) => materialized::prepare(context, statement)?,
         Ast::AlterTable(alter) => alter_table::prepare(context, *alter)?,
         // There is no trash directory for `PURGE` to bypass.
         Ast::DropTable { name, if_exists, purge } => context.into_edit(move |context, edit| {

@@ -20,8 +20,8 @@ pub fn show(context: &Context, show: Show) -> Result<Statement> {
             Statement::lines("database_name", context.session.visible_databases(names)?)
         }
         Show::Tables { database, pattern, table_type: None } => {
-            let database = context.database_named(database.as_ref().unwrap_or(&context.database))?;
-            Statement::lines("tab_name", like(context.visible_table_names(&database.name)?, pattern)?)
+            let database = context.listed_database(database.as_ref().unwrap_or(&context.database))?;
+            Statement::lines("tab_name", like(context.visible_table_names(&database)?, pattern)?)
         }
         Show::Tables { database, pattern, table_type } => Statement::lines(
             "tab_name",
@@ -31,6 +31,9 @@ pub fn show(context: &Context, show: Show) -> Result<Statement> {
             let mut views = tables(context, database, pattern)?;
             views.retain(|table| matches!(table.kind, TableKind::View { .. }));
             Statement::lines("tab_name", views.iter().map(|view| &view.name.name))
+        }
+        Show::MaterializedViews { database, pattern } => {
+            super::materialized::listing(context, &tables(context, database, pattern)?)
         }
         Show::TableTypes { database, pattern, table_type } => {
             let row = |table: Arc<Table>| vec![table.name.name.clone(), type_name(&table).into()];
@@ -48,9 +51,9 @@ pub fn show(context: &Context, show: Show) -> Result<Statement> {
             }
             Statement::lines("tab_name", lines)
         }
-        Show::Functions { pattern } => Statement::lines("tab_name", like(function_names(context), pattern)?),
+        Show::Functions { pattern } => Statement::lines("tab_name", like(function_names(context)?, pattern)?),
         Show::Columns { table, pattern, is_sorted } => {
-            let names = context.table(&table)?.all_columns().map(|column| column.name.clone()).collect();
+            let names = context.described_table(&table)?.all_columns().map(|column| column.name.clone()).collect();
             let mut names = matching(names, pattern, &[('*', ".*"), ('|', "|")])?;
             if is_sorted {
                 names.sort();
@@ -68,7 +71,7 @@ pub fn show(context: &Context, show: Show) -> Result<Statement> {
         Show::TableProperties { table, key } => properties(&*context.table(&table)?, key),
         Show::CreateTable(name) => {
             let table = context.table(&name)?;
-            let details = context.catalog().details(table.id)?;
+            let details = context.details(&table)?;
             let statement = show_create::table(&table, &details, name.database.is_some());
             Statement::lines("createtab_stmt", statement.lines())
         }
@@ -97,13 +100,14 @@ fn of_type(mut tables: Vec<Arc<Table>>, wanted: Option<String>) -> Result<Vec<Ar
     Ok(tables)
 }
 
-fn function_names(context: &Context) -> Vec<String> {
+fn function_names(context: &Context) -> Result<Vec<String>> {
     let mut names: Vec<_> =
         llap_functions::names().chain(llap_aggregates::names()).map(String::from).collect();
     names.extend(context.macros.keys().cloned());
+    names.extend(context.function_names()?);
     names.sort();
     names.dedup();
-    names
+    Ok(names)
 }
 
 fn properties(table: &Table, key: Option<String>) -> Statement {

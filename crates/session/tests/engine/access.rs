@@ -119,6 +119,14 @@ fn each_kind_of_statement_as_stranger_grantee_owner_and_admin() {
         ("owen", "create view shop.v as select 1 a"),
         ("owen", "alter view shop.v as select 2 a"),
         ("owen", "drop view shop.v"),
+        ("owen", "create materialized view shop.m as select id from shop.acid"),
+        ("ann", "select * from shop.m; describe formatted shop.m"),
+        ("eve", "show materialized views in shop"),
+        ("owen", "alter materialized view shop.m rebuild"),
+        ("owen", "explain alter materialized view shop.m rebuild"),
+        ("owen", "alter materialized view shop.m disable rewrite"),
+        ("owen", "drop materialized view shop.m"),
+        ("root", "create materialized view m location '${root}/m' as select id from shop.acid"),
         ("owen", "alter table shop.u add columns (b int)"),
         ("owen", "alter table shop.u rename to shop.w"),
         ("owen", "alter table shop.acid compact 'minor'"),
@@ -140,7 +148,16 @@ fn each_kind_of_statement_as_stranger_grantee_owner_and_admin() {
         ("root", "alter database shop set owner user owen"),
         ("root", "select in_file('1', '${root}/rows')"),
         ("root", "select reflect('java.lang.String', 'valueOf', 1)"),
+        ("root", "create table c (a string check (a != reflect('java.lang.String', 'valueOf', 1)))"),
+        ("root", "show partitions shop.t where region = reflect('java.lang.String', 'valueOf', 1)"),
+        ("root", "insert overwrite directory '${root}/orc' stored as orc select 1"),
+        ("root", "select * from '${root}/orc'"),
+        ("root", "create table f like file orc '${root}/orc'"),
         ("root", "create temporary macro m() 1"),
+        ("eve", "list jars; delete files"),
+        ("root", "add file /bin/sh"),
+        ("root", "select transform(1) using 'cat'"),
+        ("root", "drop function if exists shop.f"),
         ("root", "create resource plan p"),
         ("root", "show resource plans"),
         ("root", "show cache"),
@@ -153,6 +170,7 @@ fn each_kind_of_statement_as_stranger_grantee_owner_and_admin() {
         ("root", "show policies"),
         ("root", "drop row filter f on shop.t"),
         ("root", "drop role r"),
+        ("root", "drop materialized view m"),
         ("owen", "drop table shop.t"),
         ("owen", "drop database shop cascade"),
     ] {
@@ -564,4 +582,65 @@ fn the_audit_log_says_who_asked_for_what() {
     assert_eq!(allowed["objects"].to_string(), r#"{"shop.t":["id"]}"#);
     assert_eq!(denied["objects"].to_string(), r#"{"shop.t":["card"]}"#);
     assert_eq!([&denied["outcome"], &failed["outcome"]], ["denied", "failed"]);
+}
+
+const NOTES: &str = "select note, count(*) from shop.acid group by note";
+
+#[test]
+fn a_materialized_view_shows_nothing_that_its_sources_hide() {
+    let daemon = Daemon::new(&[]);
+    let plan = |user| daemon.run(user, &format!("explain {NOTES}")).concat();
+    daemon.run("owen", &format!("create materialized view shop.notes as {NOTES}"));
+    daemon.run("owen", "grant select on shop.acid to user ann");
+    assert!(plan("owen").contains("shop.notes is used"));
+    assert!(!plan("ann").contains("shop.notes"));
+    assert!(!daemon.run("ann", &format!("explain dependency {NOTES}")).concat().contains("notes"));
+    daemon.denies("ann", "select * from shop.notes");
+
+    // The owner of its source can lend it, as with a logical view.
+    daemon.run("owen", "grant select on shop.notes to user ann, user bob");
+    assert!(plan("ann").contains("shop.notes is used"));
+    assert_eq!(daemon.run("bob", "select * from shop.notes"), ["a|1", "hidden|1"]);
+
+    daemon.run("root", "create row filter f on shop.acid to user ann, user bob using (id = 1)");
+    assert_eq!(daemon.run("ann", NOTES), ["a|1"]);
+    daemon.run("owen", "create view shop.through as select * from shop.notes; grant select on shop.through to user bob");
+    for sql in ["select * from shop.notes", "describe formatted shop.notes note", "select * from shop.through"] {
+        daemon.denies("bob", sql);
+    }
+    daemon.denies("ann", &format!("create materialized view own as {NOTES}"));
+    daemon.run("root", "drop row filter f on shop.acid");
+
+    daemon.run("root", "create row filter f on shop.notes to user ann using (note = 'a')");
+    assert_eq!(daemon.run("ann", NOTES), ["a|1", "hidden|1"]);
+}
+
+#[test]
+fn a_materialized_view_outlives_none_of_its_owners_rights() {
+    let daemon = Daemon::new(&[]);
+    daemon.denies("ann", &format!("create materialized view notes as {NOTES}"));
+    daemon.run("owen", "grant select (note) on shop.acid to user ann");
+    daemon.run("ann", &format!("create materialized view notes as {NOTES}; grant select on notes to user bob"));
+    assert_eq!(daemon.run("ann", "select * from notes"), ["a|1", "hidden|1"]);
+    daemon.denies("bob", "select * from notes");
+
+    daemon.run("owen", "revoke select (note) on shop.acid from user ann; insert into shop.acid values (3, 'b')");
+    daemon.denies("ann", "select * from notes");
+    daemon.denies("ann", "create temporary table shop.acid (note string); alter materialized view notes rebuild");
+    daemon.run("root", "alter materialized view notes rebuild");
+    daemon.denies("ann", "select * from notes");
+    let refusal = daemon.ask("owen", "drop table shop.acid").unwrap_err().to_string();
+    assert!(refusal.ends_with("materialized views []"), "{refusal}");
+    daemon.run("ann", "drop materialized view notes");
+}
+
+#[test]
+fn a_stale_materialized_view_does_not_stand_for_the_table_of_a_filter() {
+    let daemon = Daemon::new(&[]);
+    daemon.run("owen", "grant select on database shop to user ann");
+    daemon.run("root", "create row filter f on shop.t to user ann using (id in (select id from shop.acid))");
+    let old = "create materialized view old tblproperties ('rewriting.time.window' = '-1')";
+    daemon.run("ann", &format!("{old} as select id from shop.acid"));
+    daemon.run("owen", "delete from shop.acid where id = 2");
+    assert_eq!(daemon.run("ann", "select id from shop.t"), ["1"]);
 }

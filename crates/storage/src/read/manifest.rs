@@ -69,6 +69,7 @@ pub(super) struct ReadingForm {
     pub is_orc_positional: bool,
     pub has_extended_booleans: bool,
     pub remote_schema: Option<(String, Result<String>)>,
+    pub jars: Option<Result<llap_plan::Sandbox>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,6 +86,8 @@ pub(super) struct GroupForm {
     pub files: Vec<FileForm>,
     pub partitions: Vec<u32>,
     pub origins: Option<Vec<Option<OriginForm>>>,
+    /// Empty unless it is of a Delta table.
+    pub logged: Vec<Option<super::LoggedFile>>,
 }
 
 /// Places in `Manifest::sources`, in that source's files, and in `Manifest::deletes`.
@@ -103,6 +106,11 @@ impl Export {
             files.map(|(file, _)| placed.group.files[file].size())
         });
         sizes.fold((0, 0), |(bytes, files), size| (bytes + size, files + 1))
+    }
+
+    /// The digests of the jars that read its files.
+    pub fn jars(&self) -> impl Iterator<Item = [u8; 32]> {
+        self.contents.settings.jars.iter().flatten().flat_map(|sandbox| &sandbox.resources).map(|jar| jar.digest)
     }
 
     pub fn has_local_files(&self) -> bool {
@@ -166,6 +174,7 @@ impl Writer {
             reading: self.reading(&group.reading),
             files: group.files.iter().map(|file| file.form()).collect(),
             partitions: partitions.clone(),
+            logged: origins.as_ref().map_or(Vec::new(), |origins| origins.logged.clone()),
             origins: origins.as_ref().map(|origins| {
                 origins.files.iter().map(|origin| origin.as_ref().map(|it| self.origin(it))).collect()
             }),
@@ -185,6 +194,7 @@ impl Writer {
                 is_orc_positional: settings.is_orc_positional,
                 has_extended_booleans: settings.has_extended_booleans,
                 remote_schema: settings.remote_schema.clone(),
+                jars: settings.jars.clone(),
             });
             readings.len() - 1
         })
