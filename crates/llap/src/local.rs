@@ -47,8 +47,14 @@ impl Daemons {
             }
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["serve", "--role", "daemon", "--name", NAME, "--memory", &share.to_string()]);
+            command.args(["--web-port", "0"]);
             let settings = options.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-            command.args(settings.chain(APART).map(|(key, value)| format!("--hiveconf={key}={value}")));
+            command.args(
+                settings
+                    .chain(APART)
+                    .chain([crate::flight::of_local_daemons(&options.settings)])
+                    .map(|(key, value)| format!("--hiveconf={key}={value}")),
+            );
             // Ctrl-C reaches only the coordinator, which stops them after its last query.
             command
                 .arg("--data-dir")

@@ -1,5 +1,6 @@
 //! `llap serve --role`: a process as a member of a cluster.
 
+use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -48,19 +49,34 @@ pub fn reach(members: llap_registry::Listing, directory: PathBuf, trust: Trust) 
 }
 
 /// Runs tasks until SIGINT. SIGTERM first lets the queries end that the daemon has a part in.
-pub fn serve_tasks(mut options: EngineOptions, name: &str) -> Result<()> {
+pub fn serve_tasks(mut options: EngineOptions, name: &str, web_port: Option<u16>) -> Result<()> {
     options.settings.extend(WITHOUT_CATALOG.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    let slot_file = options.data_dir.join("daemon.slot");
+    let data_dir = options.data_dir.clone();
+    let slot_file = data_dir.join("daemon.slot");
     let engine = crate::daemon::Daemon::open_engine(options)?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let host: IpAddr =
-        required(&engine, BIND_HOST)?.parse().map_err(|_| format!("{BIND_HOST} is no IP address"))?;
+        required(&engine, BIND_HOST)?.parse().map_err(|_| format!("{BIND_HOST} must be an IP address"))?;
     let address = SocketAddr::new(host, port(&engine)?);
-    let daemon = Daemon::start(address, engine.shuffle_directory(), trust(&engine, name)?, engine.worker())?;
-    let registration = register(&engine, name, daemon.address(), slot_file)?;
+    let worker = engine.worker();
+    let daemon = Daemon::start(address, engine.shuffle_directory(), trust(&engine, name)?, worker.clone())?;
+    let relay = crate::flight::relay(&engine, worker, &daemon)?;
+    let called = (advertised_host(&engine, daemon.address())?, daemon.address());
+    let web = crate::web::of_daemon(&engine, &data_dir, called, web_port, peers(&engine, name))?;
+    let registration = register(&engine, name, daemon.address(), slot_file, web.url())?;
     println!("Tasks:    {}", daemon.address());
+    // A coordinator that has started this process reads only the first line.
+    let _ = writeln!(std::io::stdout(), "Web:      {}", web.url());
     if signals.forever().next() == Some(SIGTERM) {
-        daemon.drain(engine.client_limits().drain, || signals.pending().next().is_some());
+        engine.workload().drain();
+        let (began, patience, mut is_urgent) =
+            (std::time::Instant::now(), engine.client_limits().drain, false);
+        let mut should_stop = || {
+            is_urgent |= signals.pending().next().is_some();
+            is_urgent || began.elapsed() > patience
+        };
+        daemon.drain(patience, &mut should_stop);
+        relay.iter().for_each(|relay| relay.drain(&mut should_stop));
     }
     drop((daemon, registration));
     engine.flush_cache();
@@ -76,18 +92,42 @@ fn service(engine: &Engine, name: &str) -> Result<Option<Service>> {
     }
 }
 
-fn register(engine: &Engine, name: &str, address: SocketAddr, slot_file: PathBuf) -> Result<Option<Keeper>> {
-    let Some(service) = service(engine, name)? else { return Ok(None) };
-    let host = match (engine.cluster_setting("llap.cluster.advertised.host"), address.ip()) {
+/// Looks up the cluster's daemons each time that it is called. A failure lists none.
+fn peers(engine: &Arc<Engine>, name: &str) -> llap_registry::Listing {
+    let (engine, name) = (engine.clone(), name.to_owned());
+    let list = move || -> Result<Vec<_>> {
+        let Some(service) = service(&engine, &name)? else {
+            return Ok(llap_registry::listed_hosts(&required(&engine, HOSTS)?, port(&engine)?)?());
+        };
+        let member = |(slot, it): (u32, Record)| llap_registry::Member { slot, host: it.host, port: it.port };
+        Ok(service.daemons()?.unwrap_or_default().into_iter().map(member).collect())
+    };
+    Arc::new(move || list().unwrap_or_default())
+}
+
+fn advertised_host(engine: &Engine, address: SocketAddr) -> Result<String> {
+    Ok(match (engine.cluster_setting("llap.cluster.advertised.host"), address.ip()) {
         (Some(host), _) => host,
         (None, ip) if ip.is_unspecified() => whoami::fallible::hostname()?,
         (None, IpAddr::V6(ip)) => format!("[{ip}]"),
         (None, ip) => ip.to_string(),
-    };
+    })
+}
+
+fn register(
+    engine: &Engine,
+    name: &str,
+    address: SocketAddr,
+    slot_file: PathBuf,
+    web_url: &str,
+) -> Result<Option<Keeper>> {
+    let Some(service) = service(engine, name)? else { return Ok(None) };
+    let host = advertised_host(engine, address)?;
     if !llap_registry::is_host(&host) {
         return Err(format!("'{host}' is no host name: set llap.cluster.advertised.host").into());
     }
     let mut record = Record::new(host, address.port(), std::env::var("CONTAINER_ID").ok());
+    record.web_url = Some(web_url.trim_end_matches('/').to_owned());
     record.instance = engine.cluster_setting("llap.cluster.instance");
     let is_executor = engine.cluster_setting(EXECUTOR).is_some_and(|it| it.eq_ignore_ascii_case("true"));
     let service = if is_executor { service.executors() } else { service };
@@ -117,9 +157,11 @@ pub fn trust_with(engine: &Engine, name: &str, secret_file: Option<&str>) -> Res
 }
 
 fn port(engine: &Engine) -> Result<u16> {
-    Ok(required(engine, PORT)?.parse().map_err(|_| format!("{PORT} is no port number"))?)
+    Ok(required(engine, PORT)?.parse().map_err(|_| format!("{PORT} must be from 0 to 65535"))?)
 }
 
 fn required(engine: &Engine, key: &str) -> Result<String> {
-    Ok(engine.cluster_setting(key).ok_or_else(|| format!("A member of a cluster needs --hiveconf {key}=VALUE"))?)
+    Ok(engine
+        .cluster_setting(key)
+        .ok_or_else(|| format!("A member of a cluster needs --hiveconf {key}=VALUE"))?)
 }

@@ -37,8 +37,9 @@ const SETTINGS: [&str; 7] = [
 ];
 
 /// What makes a daemon an executor, here or in a service's containers.
-pub fn executor_settings() -> [(String, String); 3] {
+pub fn executor_settings() -> [(String, String); 4] {
     [
+        (crate::flight::PORT, ""),
         ("hive.llap.io.memory.size", "0"),
         ("hive.llap.io.allocator.mmap", "false"),
         (crate::member::EXECUTOR, "true"),

@@ -1,5 +1,6 @@
 //! The calls behind JDBC's `DatabaseMetaData`, with Hive 4.0.1's columns and values.
 
+mod lookup;
 mod pattern;
 mod types;
 
@@ -11,17 +12,20 @@ use llap_core::{Cancellation, DataType, Field, Result, Table, TableKind, TableNa
 use llap_session::Session;
 use llap_thrift::Struct;
 
+pub use self::lookup::{Lookup, Named};
 use self::pattern::Pattern;
 use self::types::JdbcType;
+pub use self::types::type_info;
 use crate::protocol::Failure;
 
 type Row = Vec<Value>;
 
+pub const TABLE_TYPES: [&str; 2] = ["TABLE", "VIEW"];
 const NULL: Value = Value::Null;
 
 /// A method that answers with a result set.
 pub struct Call {
-    method: &'static str,
+    pub method: &'static str,
     /// `TOperationType`.
     pub operation_type: i32,
     /// Names, each with `:type` unless it is a string.
@@ -53,7 +57,7 @@ static CALLS: [Call; 9] = [
         method: "GetTableTypes",
         operation_type: 5,
         columns: "TABLE_TYPE",
-        rows: |_, _, _| Ok(["TABLE", "VIEW"].map(|kind| vec![Value::text(kind)]).into()),
+        rows: |_, _, _| Ok(TABLE_TYPES.map(|kind| vec![Value::text(kind)]).into()),
     },
     Call {
         method: "GetColumns",
@@ -158,14 +162,25 @@ fn schemas(catalog: &dyn Catalog, session: &Session, request: &Struct) -> Result
     Ok(names.iter().map(|name| vec![Value::text(name), Value::text("")]).collect())
 }
 
+/// As JDBC names it.
+pub fn table_type(table: &Table) -> &'static str {
+    kinds_of(table).0
+}
+
+/// JDBC's name, and the metastore's.
+fn kinds_of(table: &Table) -> (&'static str, &'static str) {
+    match table.kind {
+        TableKind::External => ("TABLE", "EXTERNAL_TABLE"),
+        TableKind::Managed => ("TABLE", "MANAGED_TABLE"),
+        TableKind::View { .. } => ("VIEW", "VIRTUAL_VIEW"),
+        TableKind::MaterializedView(_) => ("MATERIALIZED_VIEW", "MATERIALIZED_VIEW"),
+    }
+}
+
 fn tables(catalog: &dyn Catalog, session: &Session, request: &Struct) -> Result<Vec<Row>> {
     let kinds: Vec<_> = request.list(5).iter().filter_map(llap_thrift::Value::as_text).collect();
     let describe = |table: &Arc<Table>| {
-        let (kind, metastore_kind) = match table.kind {
-            TableKind::External => ("TABLE", "EXTERNAL_TABLE"),
-            TableKind::Managed => ("TABLE", "MANAGED_TABLE"),
-            TableKind::View { .. } => ("VIEW", "VIRTUAL_VIEW"),
-        };
+        let (kind, metastore_kind) = kinds_of(table);
         let is_wanted = |wanted: &&str| wanted.eq_ignore_ascii_case(kind) || *wanted == metastore_kind;
         let mut row = Vec::from(["", &table.name.database, &table.name.name, kind].map(Value::text));
         row.push(optional_text(table.properties.get("comment")));
@@ -178,6 +193,7 @@ fn columns(catalog: &dyn Catalog, session: &Session, request: &Struct) -> Result
     let pattern = Pattern::new(request.text(5))?;
     let mut rows = Vec::new();
     for table in matching_tables(catalog, session, request)? {
+        let table = session.with_logged_columns(table);
         let key = primary_key(catalog, &table).map(|key| key.columns).unwrap_or_default();
         for (column, position) in
             table.all_columns().zip(1..).filter(|(column, _)| pattern.matches(&column.name))

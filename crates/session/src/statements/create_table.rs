@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use llap_catalog::{Catalog, Change, TableDetails};
 use llap_core::{ColumnDefinition, Error, Result, StorageDescriptor, Table, TableKind};
-use llap_parser::ast::CreateTable;
+use llap_parser::ast::{CreateTable, FILES_DATABASE, ObjectName};
 
 use super::definition::{self, BUCKETING_VERSION, COMMENT, EXTERNAL, PURGE, TRANSLATED, already_exists};
 use super::write::{Target, Write};
-use super::{constraints, conversion, transactional};
+use super::{constraints, conversion, delta, transactional};
 use crate::context::Context;
 use crate::engine::{Edit, location_of};
 use crate::query::Binder;
@@ -23,10 +23,13 @@ pub fn create(context: &Context, create: &CreateTable, edit: &mut Edit) -> Resul
     if !is_needed(context, create)? {
         return Ok(());
     }
+    let (table, details) = define(context, create, create.columns.clone(), create.partition_columns.clone())?;
+    if table.is_delta() {
+        return delta::create(context, create, table, details, edit);
+    }
     if !create.partition_names.is_empty() {
         return Err(Error::semantic("Partition columns need types, unless the table is created AS SELECT"));
     }
-    let (table, details) = define(context, create, create.columns.clone(), create.partition_columns.clone())?;
     if table.transactional().is_some() {
         conversion::check_has_no_writes(context, &table)?;
         let named = create.location.as_ref().map(|_| &table.storage.location);
@@ -49,7 +52,7 @@ pub fn bind(binder: &Binder, create: &CreateTable) -> Result<Vec<Write>> {
             "CREATE TABLE AS SELECT takes its columns and their types from the query",
         ));
     }
-    let bound = binder.bind(query)?;
+    let bound = binder.bind_with_views(query)?;
     let mut columns: Vec<_> = bound.column_names.into_iter().zip(&bound.query.output).collect();
     for name in &create.partition_names {
         let position = columns.iter().position(|(selected, _)| selected == name);
@@ -88,23 +91,30 @@ pub fn check_location_is_free(context: &Context, table: &Table) -> Result<()> {
             "CREATE TABLE AS SELECT cannot use {location}: it is not empty"
         )));
     }
-    Ok(())
+    if table.is_delta() { check_has_no_log(context, table) } else { Ok(()) }
+}
+
+pub fn check_has_no_log(context: &Context, table: &Table) -> Result<()> {
+    match context.engine().storage.delta_log(table)?.exists()? {
+        true => Err(Error::semantic(format!("There is already a Delta table at {}", table.storage.location))),
+        false => Ok(()),
+    }
 }
 
 /// Fails if the name is taken, unless the statement says `IF NOT EXISTS`.
-fn is_needed(context: &Context, create: &CreateTable) -> Result<bool> {
+pub fn is_needed(context: &Context, create: &CreateTable) -> Result<bool> {
     let name = context.qualify(&create.name);
     let existing = match create.is_temporary {
         true => context.catalog().table(&name)?.filter(|table| is_temporary(table.id)),
         false => context.engine().catalog().table(&name)?,
     };
-    match existing {
+    match existing.filter(|table| !context.replaces(table)) {
         Some(_) if !create.if_not_exists => Err(already_exists(&name)),
         existing => Ok(existing.is_none()),
     }
 }
 
-fn define(
+pub fn define(
     context: &Context,
     create: &CreateTable,
     columns: Vec<ColumnDefinition>,
@@ -128,20 +138,43 @@ fn define(
     let (kind, storage) = (TableKind::Managed, default_storage(context, create)?);
     let mut table = Table { id, version: 0, name, kind, columns, partition_columns, storage, properties };
 
-    let like = create.like.as_ref().map(|like| context.table(like)).transpose()?;
+    let find = |like: &ObjectName| match like.database.as_deref() {
+        Some(FILES_DATABASE) => context.files_as_table(&like.name),
+        _ => context.table(like),
+    };
+    let like = create.like.as_ref().map(find).transpose()?;
     if let Some(like) = &like {
-        (table.columns, table.partition_columns) = (like.columns.clone(), like.partition_columns.clone());
+        table.columns = like.columns.clone();
+        if table.partition_columns.is_empty() {
+            table.partition_columns = like.partition_columns.clone();
+        }
         if !matches!(like.kind, TableKind::View { .. }) {
             table.storage = like.storage.clone();
         }
     }
     table.storage.location = location;
+    if delta::is_asked(create, like.as_deref(), &table) {
+        delta::mark(create, &mut table)?;
+        set_ownership(context, create, &mut table)?;
+        // A table that exists brings its own columns.
+        let table = if table.columns.is_empty() { table } else { definition::finish(context, table)? };
+        return Ok((table, definition::new_details(context)));
+    }
     definition::set_formats(&mut table.storage, &create.file_format, &create.row_format)?;
     table.storage.buckets = create.buckets.clone().map(definition::buckets).or(table.storage.buckets);
     table.storage.skew = create.skew.clone().or(table.storage.skew);
 
     transactional::choose(context, create, like.as_deref(), &mut table)?;
     set_ownership(context, create, &mut table)?;
+
+    if context.replaced().is_some() && !create.is_temporary {
+        // Write ids go by the name, and would leave with the old table.
+        if table.transactional().is_some() {
+            return Err(Error::unsupported("Replacing a table by a different, transactional one"));
+        }
+        // The old files stay until the commit.
+        table.storage.location = format!("{}-{id}", table.storage.location);
+    }
 
     let table = definition::finish(context, table)?;
     let mut details = definition::new_details(context);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use llap_catalog::Catalog;
 use llap_catalog::transactions::Operation;
 use llap_core::{Code, Error, Result, Table, TableName};
-use llap_parser::ast::{AlterAction, Statement as Ast};
+use llap_parser::ast::{AlterAction, Materialized, Statement as Ast};
 pub use transaction::{Transaction, wait_for_locks};
 
 use crate::context::Context;
@@ -25,7 +25,7 @@ enum Target {
 /// `statement` is `sql` parsed.
 pub fn prepare(context: Context, statement: Ast, sql: &str) -> Result<Statement> {
     let targets = targets(&context, &statement);
-    let first = statements::prepare(context.clone(), statement)?;
+    let first = context.with_replacement(|| statements::prepare(context.clone(), statement))?;
     let is_blocked = context.transaction().is_blocked();
     if targets.is_empty() && !is_blocked {
         return Ok(first);
@@ -39,7 +39,7 @@ pub fn prepare(context: Context, statement: Ast, sql: &str) -> Result<Statement>
             return action(client);
         }
         drop(action);
-        let second = statements::prepare(context, llap_parser::parse(&sql)?)?;
+        let second = statements::prepare(context.clone(), context.parse(&sql)?)?;
         if second.columns() != columns.as_deref() {
             return Err(Error::new(
                 Code::Execution,
@@ -53,7 +53,7 @@ pub fn prepare(context: Context, statement: Ast, sql: &str) -> Result<Statement>
 fn targets(context: &Context, statement: &Ast) -> Vec<Target> {
     let table = |name, operation| Target::Table(context.qualify(name), operation);
     match statement {
-        Ast::DropTable { name, .. } => vec![table(name, Operation::Define)],
+        Ast::DropTable { name, .. } | Ast::Materialized(Materialized::Drop { name, .. }) => vec![table(name, Operation::Define)],
         Ast::DropDatabase { name, cascade: true, .. } => vec![Target::Database(name.clone())],
         Ast::AlterTable(alter) => match &alter.action {
             // A conversion may move files.
@@ -79,7 +79,7 @@ fn resolve(context: &Context, targets: Vec<Target>) -> Result<Vec<(Arc<Table>, O
     for target in targets {
         match target {
             // The statement itself reports a table that cannot be read, unless it can do without it.
-            Target::Table(name, operation) => match context.catalog().table(&name) {
+            Target::Table(name, operation) => match context.catalog().stored_table(&name) {
                 Err(error) if error.code() == Code::Unsupported => {}
                 found => tables.extend(found?.map(|table| (table, operation))),
             },
@@ -90,6 +90,6 @@ fn resolve(context: &Context, targets: Vec<Target>) -> Result<Vec<(Arc<Table>, O
             }
         }
     }
-    tables.retain(|(table, _)| table.transactional().is_some());
+    tables.retain(|(table, _)| table.transactional().is_some() || table.materialized().is_some());
     Ok(tables)
 }
