@@ -141,8 +141,9 @@ def test_a_cookie_stands_for_a_password_until_that_changes(guarded):
     assert logins(daemon) == [("ann", "denied"), ("ann", "allowed")]
     assert user({"Cookie": cookie, **basic("bob")}) == "bob"
     assert post(daemon, body, {"Cookie": cookie.replace(".YW5u.", ".Ym9i.")}).status == 401
-    succeeded(llap("passwd", "--data-dir", daemon.data_dir, "remove", "ann"))
-    assert post(daemon, body, {"Cookie": cookie}).status == 401
+    for changed, status in [("bob", 200), ("ann", 401)]:
+        succeeded(llap("passwd", "--data-dir", daemon.data_dir, "set", changed, input="new\n"))
+        assert post(daemon, body, {"Cookie": cookie}).status == status
 
 
 def test_cookies_can_be_turned_off(guarded):

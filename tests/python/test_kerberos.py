@@ -169,7 +169,7 @@ def zookeeper(realm, tmp_path, monkeypatch):
             patch.setenv("JAVA_TOOL_OPTIONS", " -D".join([os.environ["JAVA_TOOL_OPTIONS"], *properties]))
             start(**options)
 
-    server.start = start
+    server.start, server.properties = start, properties
     server.start()
     yield server
     server.stop()
@@ -218,6 +218,9 @@ def test_a_cluster_returns_to_zookeeper_with_new_tickets(realm, zookeeper, start
         before = realm.logins("worker/localhost")
         outlast_tickets()
         zookeeper.stop()
+        # From here on, `llap status` must log in too.
+        zookeeper.properties.append("zookeeper.sessionRequireClientSASLAuth=true")
+        zookeeper.settings += realm.identity()
         zookeeper.start(is_emptied=True)
         wait_until(lambda: zookeeper.slots() == {0: daemon.port})
         assert realm.logins("worker/localhost") > before > 0
@@ -258,12 +261,15 @@ def test_hdfs_outlasts_tickets_and_serves_daemons(realm, start_daemon, tmp_path,
         warehouse = [f"hive.metastore.warehouse.dir=hdfs://localhost:{proxy.port}/warehouse"]
         uncached = ["hive.query.results.cache.enabled=false", "hive.compute.query.using.stats=false"]
         settings = [*shared, *realm.identity("brief", *SHORT_LIVED), *warehouse, *uncached]
+        before = realm.logins("brief/localhost")
         with Cluster(BINARY, tmp_path / "cluster", settings) as cluster:
             cluster.add_daemon(MEMORY)
             with Sql(cluster.coordinator(tmp_path / "coordinator", MEMORY).port) as sql:
                 sql("CREATE TABLE numbers (n int) STORED AS ORC")
                 for round in range(1, 4):
                     sql(f"INSERT INTO numbers VALUES ({round})")
+                    assert realm.logins("brief/localhost") > before
+                    before = realm.logins("brief/localhost")
                     outlast_tickets()
                     # So the next call needs a new connection, and that a ticket.
                     proxy.fail(1, Fault.REFUSE)
@@ -308,3 +314,16 @@ def test_the_metastore_outlasts_tickets(realm, start_daemon, tmp_path, protectio
         assert "No Kerberos credentials" in shell().stderr
         assert "wide" in succeeded(shell(tickets=realm.kinit("ann")))
         assert "offers only" in shell("hadoop.rpc.protection=integrity", tickets=realm.kinit("ann")).stderr
+
+
+@pytest.mark.long
+def test_the_shell_logs_in_to_real_hive(realm, tmp_path):
+    port = free_ports(1)
+    own = [KERBEROS, HADOOP, "hive.server2.transport.mode=all", f"hive.server2.thrift.http.port={port}"]
+    own += ["hive.server2.thrift.sasl.qop=auth-conf", *realm.identity()]
+    with start_peer("hive", tmp_path / "hive", *own) as (binary_port, _):
+        query = "SELECT concat(logged_in_user(), repeat('x', 200000))"
+        for address in [f"{binary_port}/default", f"{port}/default;transportMode=http"]:
+            url = f"jdbc:hive2://localhost:{address}{PRINCIPAL}"
+            wait_until(lambda url=url: "refused" not in ask(url, os.environ).stderr)
+            assert answer(url, realm.kinit("ann"), query=query) == "ann" + "x" * 200_000

@@ -59,7 +59,7 @@ impl Cookies {
         format!("{NAME}={token}{}", self.attributes.as_ref()?).try_into().ok()
     }
 
-    /// The token holds only as long as [`Cookies::check`] is given the same `epoch`.
+    /// The token holds only as long as [`Cookies::check`] finds the same `epoch` for the user.
     pub fn issue(&self, identity: &Identity, epoch: &str, now: Instant) -> String {
         self.groups.lock().insert(identity.user.clone(), identity.groups.clone());
         let expiry = (now - self.started + self.lifetime).as_millis();
@@ -68,13 +68,18 @@ impl Cookies {
         format!("{claim}.{}", BASE64.encode(signature))
     }
 
-    pub fn check(&self, token: &str, epoch: &str, now: Instant) -> Option<Identity> {
+    pub fn check(
+        &self,
+        token: &str,
+        epoch_of: impl FnOnce(&str) -> String,
+        now: Instant,
+    ) -> Option<Identity> {
         let (claim, signature) = token.rsplit_once('.')?;
-        hmac::verify(&self.key, format!("{claim} {epoch}").as_bytes(), &BASE64.decode(signature).ok()?)
-            .ok()?;
         let (expiry, user) = claim.split_once('.')?;
-        Duration::from_millis(expiry.parse().ok()?).checked_sub(now - self.started)?;
         let user = String::from_utf8(BASE64.decode(user).ok()?).ok()?;
+        let signed = format!("{claim} {}", epoch_of(&user));
+        hmac::verify(&self.key, signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+        Duration::from_millis(expiry.parse().ok()?).checked_sub(now - self.started)?;
         let groups = self.groups.lock().get(&user)?.clone();
         Some(Identity { user, groups })
     }
@@ -90,18 +95,18 @@ mod tests {
         let [cookies, other] = [(); 2].map(|()| Cookies::new(&settings, false).unwrap());
         let (ann, now) = (Identity { user: "a.n;n".into(), groups: vec!["sales".into()] }, Instant::now());
         let token = cookies.issue(&ann, "1", now);
-        assert_eq!(cookies.check(&token, "1", now + Duration::from_secs(59)).as_ref(), Some(&ann));
-        assert_eq!(cookies.check(&token, "1", now + Duration::from_secs(61)), None);
-        assert_eq!(cookies.check(&token, "2", now), None);
-        assert_eq!(cookies.check(&other.issue(&ann, "1", now), "1", now), None);
+        assert_eq!(cookies.check(&token, |_| "1".into(), now + Duration::from_secs(59)).as_ref(), Some(&ann));
+        assert_eq!(cookies.check(&token, |_| "1".into(), now + Duration::from_secs(61)), None);
+        assert_eq!(cookies.check(&token, |_| "2".into(), now), None);
+        assert_eq!(cookies.check(&other.issue(&ann, "1", now), |_| "1".into(), now), None);
         for position in 0..token.len() {
             let mut changed = token.clone();
             changed.replace_range(
                 position..=position,
                 if token[position..].starts_with('7') { "8" } else { "7" },
             );
-            assert_eq!(cookies.check(&changed, "1", now), None);
-            assert_eq!(cookies.check(&token[..position], "1", now), None);
+            assert_eq!(cookies.check(&changed, |_| "1".into(), now), None);
+            assert_eq!(cookies.check(&token[..position], |_| "1".into(), now), None);
         }
     }
 }

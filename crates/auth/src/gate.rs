@@ -282,10 +282,10 @@ impl Gate {
         self.cookies.as_ref()
     }
 
-    /// Changes with the password file, so that a cookie does not outlast the password that earned it.
-    pub(crate) fn password_epoch(&self) -> String {
+    /// Changes with the user's line in the password file, so that a cookie does not outlast the password.
+    pub(crate) fn epoch_of(&self, user: &str) -> String {
         match &self.passwords {
-            Some(Passwords::File(file)) => file.version(),
+            Some(Passwords::File(file)) => file.version_of(user),
             _ => String::new(),
         }
     }

@@ -25,11 +25,20 @@ pub struct PasswordFile {
     path: PathBuf,
     /// A hash takes 19 MiB and a core, and any stranger can ask for one.
     hashing: Mutex<()>,
+    /// Spares a request with a cookie the reading of the file.
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The file's inode and time of change.
+    stamp: Option<(u64, i64, i64)>,
+    hashes: Hashes,
 }
 
 impl PasswordFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, hashing: Mutex::default() }
+        Self { path, hashing: Mutex::default(), seen: Mutex::default() }
     }
 
     pub fn of_data_directory(data_dir: &Path) -> Self {
@@ -71,10 +80,14 @@ impl PasswordFile {
         }
     }
 
-    /// Differs after each change.
-    pub(crate) fn version(&self) -> String {
-        let version = |it: fs::Metadata| format!("{} {} {}", it.ino(), it.mtime(), it.mtime_nsec());
-        fs::metadata(&self.path).map(version).unwrap_or_default()
+    /// Differs after each change to the user's password, and is empty if they have none.
+    pub(crate) fn version_of(&self, user: &str) -> String {
+        let stamp = fs::metadata(&self.path).ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
+        let mut seen = self.seen.lock();
+        if seen.stamp != stamp {
+            *seen = self.read().map(|hashes| Seen { stamp, hashes }).unwrap_or_default();
+        }
+        seen.hashes.get(user).map(PasswordHash::to_string).unwrap_or_default()
     }
 
     fn read(&self) -> Result<Hashes> {

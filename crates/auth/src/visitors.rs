@@ -58,9 +58,7 @@ impl Gate {
                 _ => None,
             }));
         };
-        // Read before the password is, so that a change in between voids the new token.
-        let epoch = self.password_epoch();
-        let check = |token| cookies.check(token, &epoch, Instant::now());
+        let check = |token| cookies.check(token, |user| self.epoch_of(user), Instant::now());
         let of_cookie = || cookie_values(headers).filter(|_| cookies.are_enabled()).find_map(check);
         // A gateway may keep one user's cookie while it sends another's credentials.
         let remembered = match &credentials {
@@ -74,7 +72,13 @@ impl Gate {
         if remembered.is_some() {
             return Ok(known(remembered));
         }
+        // Read before the password is checked, so that a change in between voids the new token.
+        let epoch = match &credentials {
+            Some(Credentials::Basic { user, .. }) => Some(self.epoch_of(user)),
+            _ => None,
+        };
         let (identity, mut headers) = self.log_in(credentials, connection.from())?;
+        let epoch = epoch.unwrap_or_else(|| self.epoch_of(&identity.user));
         let token = cookies.issue(&identity, &epoch, Instant::now());
         headers.extend(cookies.header(&token).map(|cookie| (SET_COOKIE, cookie)));
         Ok(Visitor { identity: Some(identity), headers, token: Some(token) })
