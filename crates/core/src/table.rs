@@ -71,6 +71,8 @@ pub enum TableKind {
         /// The names that `query` then gave its columns. A star in it may give others now.
         query_columns: Vec<String>,
     },
+    /// It has files, as a managed table does.
+    MaterializedView(Arc<crate::materialized::Materialized>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

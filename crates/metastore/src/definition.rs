@@ -12,7 +12,7 @@ use llap_core::{
 use llap_thrift::{Struct, Value, tag};
 
 use crate::fields::{PRINCIPAL_USER, column, database, partition, serde, skew, storage, table};
-use crate::statistics;
+use crate::{materialized, statistics};
 
 pub const LAST_DDL_TIME: &str = "transient_lastDdlTime";
 
@@ -32,12 +32,14 @@ pub fn read_table(raw: &Struct) -> Table {
             query_columns: columns.iter().chain(&partition_columns).map(|it| it.name.clone()).collect(),
         },
         Some("MANAGED_TABLE") => TableKind::Managed,
+        Some(materialized::KIND) => TableKind::MaterializedView(materialized::read(raw).into()),
         _ => TableKind::External,
     };
     let is_view = matches!(kind, TableKind::View { .. });
     let storage = descriptor.filter(|_| !is_view).map(read_storage).unwrap_or_default();
     let mut properties = parameters(raw, table::PARAMETERS);
     statistics::clear(&mut properties);
+    properties.remove(materialized::OWN_BUILD);
     Table { id: 0, version: 0, name, kind, columns, partition_columns, storage, properties }
 }
 
@@ -59,6 +61,10 @@ pub fn patch_table(raw: &mut Struct, old: Option<&Table>, new: &Table) {
         let kind = match &new.kind {
             TableKind::External => "EXTERNAL_TABLE",
             TableKind::Managed => "MANAGED_TABLE",
+            TableKind::MaterializedView(view) => {
+                materialized::patch(raw, view);
+                materialized::KIND
+            }
             TableKind::View { query, .. } => {
                 raw.set(table::ORIGINAL_TEXT, query.as_str());
                 raw.set(table::EXPANDED_TEXT, query.as_str());

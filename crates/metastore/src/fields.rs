@@ -26,9 +26,21 @@ pub mod table {
     pub const ORIGINAL_TEXT: i16 = 10;
     pub const EXPANDED_TEXT: i16 = 11;
     pub const KIND: i16 = 12;
+    pub const IS_REWRITE_ENABLED: i16 = 15;
+    pub const CREATION: i16 = 16;
     pub const OWNER_KIND: i16 = 18;
     pub const ACCESS: i16 = 22;
     pub const ID: i16 = 25;
+}
+
+/// A materialized view's `CreationMetadata`.
+pub mod creation {
+    pub const CATALOG: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const NAME: i16 = 3;
+    pub const SOURCES: i16 = 4;
+    pub const SNAPSHOT: i16 = 5;
+    pub const TIME: i16 = 6;
 }
 
 pub mod partition {

@@ -11,10 +11,14 @@ const NO_ACCESS: i64 = 1;
 const READ_ACCESS: i64 = 2;
 
 pub fn to_read(raw: &Struct, table: &Table) -> Option<Error> {
+    // Its log has its columns, and says what can be read.
+    if table.is_delta() {
+        return None;
+    }
     let columns = raw.child(table::STORAGE).and_then(|raw| unknown_column(raw, storage::COLUMNS));
     let column = columns.or_else(|| unknown_column(raw, table::PARTITION_KEYS));
     let reason = match raw.text(table::KIND).unwrap_or_default() {
-        "MANAGED_TABLE" | "EXTERNAL_TABLE" | "VIRTUAL_VIEW" => foreign_kind(table),
+        "MANAGED_TABLE" | "EXTERNAL_TABLE" | "VIRTUAL_VIEW" | "MATERIALIZED_VIEW" => foreign_kind(table),
         kind => Some(format!("a {}", kind.to_lowercase().replace('_', " "))),
     };
     let reason = reason
@@ -30,7 +34,7 @@ const CAPABILITIES: &str = "whose OBJCAPABILITIES we lack";
 pub fn to_write(raw: &Struct, table: &Table) -> Option<Error> {
     let reason = if table.properties.contains_key("spark.sql.sources.schema.numBuckets") {
         "which Spark has bucketed"
-    } else if raw.integer(table::ACCESS) == Some(READ_ACCESS) {
+    } else if raw.integer(table::ACCESS) == Some(READ_ACCESS) && table.materialized().is_none() {
         CAPABILITIES
     } else {
         return None;

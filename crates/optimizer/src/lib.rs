@@ -23,6 +23,7 @@ mod planner;
 mod rules;
 mod split;
 mod tree;
+pub mod views;
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ use llap_functions::Environment;
 use llap_plan::Query;
 
 use context::Context;
-pub use explain::explain;
+pub use explain::{describe_nodes, explain};
 pub use options::{Options, Rule};
 
 /// Asked once for each table that a query scans.

@@ -26,6 +26,11 @@ pub fn apply(query: &mut Query, context: &mut Context) -> Result<()> {
     Ok(())
 }
 
+/// Nanoseconds of one thread, for a plan that reads no shared one.
+pub fn cost(plan: &mut Plan, context: &mut Context) -> Result<f64> {
+    Ok(Planner { context, shared: Vec::new(), keyed: ColumnSet::default() }.plan(plan)?.cost)
+}
+
 struct Planner<'a, 'b> {
     context: &'a mut Context<'b>,
     /// The estimates of the shared plans so far.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use llap_catalog::{Catalog, RecordChange};
 use llap_core::Result;
 use llap_exec::Scheduler;
-use llap_parser::ast::{ExplainKind, PlanChange, Statement as Ast};
+use llap_parser::ast::{ExplainKind, Materialized, PlanChange, Statement as Ast};
 use llap_workload::{Limits, Manager, Plans, Request};
 use parking_lot::Mutex;
 
@@ -16,7 +16,7 @@ use crate::settings::{Settings, keys};
 
 const RECORD_KIND: &str = "resource plan";
 /// How much of a statement is kept for showing.
-const TEXT_BYTES: usize = 64 << 10;
+pub(crate) const TEXT_BYTES: usize = 64 << 10;
 
 pub(crate) struct Workload {
     pub manager: Arc<Manager>,
@@ -113,6 +113,8 @@ fn is_query(statement: &Ast) -> bool {
     match statement {
         Ast::Query(_) | Ast::Insert(_) | Ast::Modify(_) | Ast::Analyze(_) | Ast::CacheTable(_) => true,
         Ast::CreateTable(create) => create.query.is_some(),
+        Ast::Delta(delta) => matches!(delta.action, llap_parser::ast::DeltaAction::Optimize { .. }),
+        Ast::Materialized(it) => matches!(it, Materialized::Create(_) | Materialized::Rebuild(_)),
         Ast::Explain { kind, .. } => *kind == ExplainKind::Analyze,
         _ => false,
     }

@@ -12,6 +12,7 @@ mod sql;
 #[cfg(test)]
 mod tests;
 mod transactions;
+mod view_records;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -29,6 +30,7 @@ use self::records::{
 };
 use self::sql::{failed, get, query};
 use self::transactions::SqliteTransactions;
+pub use self::view_records::BuildRecord;
 use crate::transactions::Transactions;
 use crate::{Catalog, Change, Database, JournalEntry, NamedRecords, Partition, Statistics, TableDetails};
 
@@ -47,6 +49,8 @@ struct Memory {
     databases: BTreeMap<String, Database>,
     tables: BTreeMap<TableName, Arc<Table>>,
     names_by_id: HashMap<u64, TableName>,
+    /// Those of `tables` that are materialized views.
+    views: Arc<[Arc<Table>]>,
     /// Read at their first use, because sketches are large and starting up must be quick.
     statistics: HashMap<u64, Option<Arc<Statistics>>>,
     records: RecordsByKind,
@@ -70,6 +74,7 @@ impl SqliteCatalog {
         schema::initialize(&connection)?;
         let mut memory = Memory { databases: read_databases(&connection)?, ..Memory::default() };
         query(&connection, SELECT_TABLES, [], read_table)?.into_iter().for_each(|table| memory.insert(table));
+        memory.list_views();
         let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'tables'";
         let last_id = query(&connection, sql, [], |row| get::<i64>(row, 0))?.pop().unwrap_or_default();
         memory.records = named_records::read(&connection)?;
@@ -88,6 +93,10 @@ impl Memory {
     fn insert(&mut self, table: Table) {
         self.names_by_id.insert(table.id, table.name.clone());
         self.tables.insert(table.name.clone(), Arc::new(table));
+    }
+
+    fn list_views(&mut self) {
+        self.views = self.tables.values().filter(|table| table.materialized().is_some()).cloned().collect();
     }
 
     fn remove(&mut self, table_id: u64) {
@@ -115,6 +124,10 @@ impl Catalog for SqliteCatalog {
 
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         Ok(self.memory.read().tables.get(name).cloned())
+    }
+
+    fn materialized_views(&self, _: std::time::Duration) -> Result<Arc<[Arc<Table>]>> {
+        Ok(self.memory.read().views.clone())
     }
 
     fn details(&self, table_id: u64) -> Result<TableDetails> {
@@ -183,8 +196,13 @@ impl Catalog for SqliteCatalog {
         let mut memory = self.memory.write();
         memory.generation += 1;
         memory.databases = databases;
+        let changes_views = tables.iter().any(|table| table.materialized().is_some())
+            || memory.views.iter().any(|view| changed.contains(&view.id));
         changed.into_iter().for_each(|id| memory.remove(id));
         tables.into_iter().for_each(|table| memory.insert(table));
+        if changes_views {
+            memory.list_views();
+        }
         drop(memory);
         for change in changes {
             if let Change::DropTable { table_id } = change {

@@ -13,6 +13,7 @@ use llap_core::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::view_records::MaterializedRecord;
 use crate::{Constraint, ConstraintKind, Database, TableDetails, type_name};
 
 pub fn to_json(record: &impl Serialize) -> String {
@@ -63,6 +64,7 @@ enum KindRecord {
     ExternalTable,
     ManagedTable,
     VirtualView { view_text: String, view_database: String, view_query_columns: Vec<String> },
+    MaterializedView { materialized: MaterializedRecord },
 }
 
 impl TableRecord {
@@ -73,6 +75,9 @@ impl TableRecord {
             kind: match table.kind.clone() {
                 TableKind::External => KindRecord::ExternalTable,
                 TableKind::Managed => KindRecord::ManagedTable,
+                TableKind::MaterializedView(view) => {
+                    KindRecord::MaterializedView { materialized: MaterializedRecord::new(&view) }
+                }
                 TableKind::View { query, database, query_columns } => KindRecord::VirtualView {
                     view_text: query,
                     view_database: database,
@@ -97,6 +102,9 @@ impl TableRecord {
             kind: match self.kind {
                 KindRecord::ExternalTable => TableKind::External,
                 KindRecord::ManagedTable => TableKind::Managed,
+                KindRecord::MaterializedView { materialized } => {
+                    TableKind::MaterializedView(materialized.into_view().into())
+                }
                 KindRecord::VirtualView { view_text, view_database, view_query_columns } => TableKind::View {
                     query: view_text,
                     database: view_database,

@@ -18,7 +18,7 @@ impl Shared {
 
     pub(super) fn visibility(&self, transactions: &ValidIds, tables: &[&Table]) -> Result<Vec<Visibility>> {
         let names: Vec<_> = tables.iter().map(|table| table.name.to_string()).collect();
-        let request = Struct::new().with(1, Value::texts(&names)).with(2, to_text(transactions).as_str());
+        let request = Struct::new().with(1, Value::texts(&names)).with(2, transactions.to_text().as_str());
         let reply = self.ask("get_valid_write_ids", request)?;
         let visibility = |(table, name): (&&Table, &String)| {
             let ids = reply.children(1).find(|ids| ids.text(1) == Some(name)).ok_or_else(incomplete)?;
@@ -62,13 +62,6 @@ fn valid_ids(high_watermark: i64, invalid: &[Value], aborted_bits: Option<&[u8]>
     ids.capped(high_watermark)
 }
 
-/// As Hive's `ValidReadTxnList` reads it.
-fn to_text(ids: &ValidIds) -> String {
-    let list = |ids: &[i64]| ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
-    let least_open = ids.least_open().unwrap_or(i64::MAX);
-    format!("{}:{least_open}:{}:{}", ids.high_watermark, list(&ids.open), list(&ids.aborted))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -77,7 +70,7 @@ mod tests {
     fn aborted_bits_count_from_the_least_significant() {
         let invalid: Vec<_> = (11..=20_i64).map(Value::from).collect();
         let ids = valid_ids(19, &invalid, Some(&[0b10, 0b1]));
-        assert_eq!(to_text(&ids), "19:11:11,13,14,15,16,17,18:12,19");
-        assert_eq!(to_text(&valid_ids(3, &[], None)), "3:9223372036854775807::");
+        assert_eq!(ids.to_text(), "19:11:11,13,14,15,16,17,18:12,19");
+        assert_eq!(valid_ids(3, &[], None).to_text(), "3:9223372036854775807::");
     }
 }

@@ -14,7 +14,7 @@ use crate::definition::{self, change_parameters, read_table};
 use crate::fields::{CATALOG, partition, table};
 use crate::remote::{Identity, PROCESSOR, Remote, capabilities, named, only, unless_thrown};
 use crate::tables::gone;
-use crate::{Failure, constraints, statistics};
+use crate::{Failure, constraints, materialized, statistics};
 
 type Values = Vec<String>;
 
@@ -139,6 +139,14 @@ impl Step {
                         definition::patch_table(raw, Some(old), new);
                         true
                     })?;
+                }
+                if let Some((old, view)) = old.materialized().zip(new.materialized())
+                    && (&old.sources, &old.build) != (&view.sources, &view.build)
+                {
+                    let TableName { database, name } = &new.name;
+                    let arguments = only(CATALOG).with(2, database.as_str()).with(3, name.as_str());
+                    let metadata = materialized::creation_metadata(remote, &new.name, view);
+                    send("update_creation_metadata", arguments.with(4, metadata))?;
                 }
             }
             Self::SetOwner { target, new, .. } => target.alter(remote, |raw| {
@@ -279,6 +287,8 @@ impl Target {
     /// `patch` returns whether it changed anything.
     fn alter(&self, remote: &Remote, patch: impl FnOnce(&mut Struct) -> bool) -> Result<(), Setback> {
         let mut raw = self.get(remote)?;
+        // Hive 3 would take it for that of a rebuild.
+        raw.remove(table::CREATION);
         if patch(&mut raw) {
             let arguments = named(&self.name).with(3, raw).with(4, without_listing());
             remote.client.call_once("alter_table_with_environment_context", arguments)?;
@@ -339,7 +349,8 @@ fn without_listing() -> Struct {
 
 fn create_table(remote: &Remote, table: &Table, details: &TableDetails) -> Result<(), Failure> {
     let request = |first| {
-        let raw = definition::new_table(table, &details.owner);
+        let metadata = table.materialized().map(|it| materialized::creation_metadata(remote, &table.name, it));
+        let raw = definition::new_table(table, &details.owner).with_optional(table::CREATION, metadata);
         constraints::with_all(only(raw), first, &table.name, &details.constraints)
     };
     let new = request(3).with(9, capabilities()).with(10, PROCESSOR);

@@ -11,6 +11,7 @@
 
 mod directories;
 mod grantee;
+mod materialized;
 mod reads;
 mod rules;
 mod show;
@@ -28,6 +29,7 @@ use parking_lot::Mutex;
 
 pub use self::grantee::{Grantee, OwnerGroups};
 pub use self::rules::check;
+pub use self::show::{ShownGrant, visible_grants};
 pub use self::statements::prepare;
 use crate::settings::{Settings, keys};
 use crate::{Engine, Session, Statement};

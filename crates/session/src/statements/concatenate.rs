@@ -20,7 +20,7 @@ use crate::settings::keys;
 
 pub fn prepare(context: Context, name: ObjectName, spec: PartitionSpec) -> Statement {
     Statement::new(None, move |client| {
-        let table = context.base_table(&name)?;
+        let table = context.writable_table(&name)?;
         let partition = match table.partition_columns.is_empty() && spec.is_empty() {
             true => Partition::whole(&table),
             false => Spec::partitioned(&context, &table, &spec)?.find_one(&context)?,
@@ -37,9 +37,10 @@ pub fn prepare(context: Context, name: ObjectName, spec: PartitionSpec) -> State
             return Ok(Default::default());
         }
         let overwrite = [overwrite(name.clone(), spec, &table, &partition)];
-        let (writes, sources) = bind_and_open(&context, |binder| insert::bind(binder, &overwrite))?;
+        let (mut writes, sources) = bind_and_open(&context, |binder| insert::bind(binder, &overwrite))?;
+        writes.iter_mut().for_each(|write| write.destination.merges_files = true);
         write::run(&context, writes, sources, client, &|| {
-            if files()? == before && context.base_table(&name)?.version == table.version {
+            if files()? == before && context.writable_table(&name)?.version == table.version {
                 return Ok(());
             }
             Err(Error::new(

@@ -27,11 +27,17 @@ pub fn drop(
     edit: &mut Edit,
 ) -> Result<()> {
     let may_be_missing = if_exists || context.settings.flag(keys::DROP_IGNORES_MISSING);
-    if may_be_missing && context.catalog().table(&context.qualify(name))?.is_none() {
+    if may_be_missing && context.catalog().stored_table(&context.qualify(name))?.is_none() {
         return Ok(());
     }
-    let table = context.table(name)?;
+    // A Delta table can be dropped even if its log cannot be read.
+    let table = context.stored_table(name)?;
     match (matches!(table.kind, TableKind::View { .. }), is_view) {
+        _ if table.materialized().is_some() && if_exists => Ok(()),
+        _ if table.materialized().is_some() => {
+            let verb = if is_view { "DROP VIEW" } else { "DROP TABLE" };
+            Err(Error::semantic(format!("Cannot drop a materialized view with {verb}")))
+        }
         (true, true) | (false, false) => drop_tables(context, &[table], edit),
         _ if if_exists => Ok(()),
         (true, false) => Err(Error::semantic("Cannot drop a view with DROP TABLE")),
@@ -40,13 +46,14 @@ pub fn drop(
 }
 
 pub fn drop_tables(context: &Context, tables: &[Arc<Table>], edit: &mut Edit) -> Result<()> {
+    super::materialized::check_unused(context, tables, "drop")?;
     // A table that goes and leaves its files protects them just as one that stays.
     let owners: Vec<_> = tables.iter().filter(|table| owns_files(table)).collect();
     if !owners.is_empty() {
         let protected =
             Protected::of_others(context, &owners.iter().map(|table| &***table).collect::<Vec<_>>())?;
         for table in owners {
-            protected.remove(table, &table.storage.location, edit)?;
+            protected.remove(table, table.directory(), edit)?;
             let directory = Location::parse(&table.storage.location)?;
             for Partition { storage, .. } in context.catalog().partitions(table.id)? {
                 if !Location::parse(&storage.location)?.starts_with(&directory) {

@@ -25,12 +25,12 @@ pub fn bind(binder: &Binder, inserts: &[Insert]) -> Result<Vec<Write>> {
     for Insert { target, overwrite, query } in inserts {
         match target {
             InsertTarget::Table { name, partition, columns, if_not_exists } => {
-                let table = context.base_table(name)?;
+                let table = super::delta::evolved(binder, context.writable_table(name)?, columns, query)?;
                 let static_values = static_values(context, &table, partition)?;
                 if *if_not_exists && static_values.len() < table.partition_columns.len() {
                     return Err(Error::semantic("IF NOT EXISTS needs a value for each partition column"));
                 }
-                if *if_not_exists && context.catalog().partition(table.id, &static_values)?.is_some() {
+                if *if_not_exists && !Spec::new(context, &table, partition)?.find_all(context)?.is_empty() {
                     continue;
                 }
                 let details = context.catalog().details(table.id)?;
@@ -41,7 +41,7 @@ pub fn bind(binder: &Binder, inserts: &[Insert]) -> Result<Vec<Write>> {
             }
             InsertTarget::Directory { path, is_local, row_format, file_format } => {
                 let location = context.location(&context.path(path, *is_local)?.to_string())?;
-                let bound = binder.bind(query)?;
+                let bound = binder.bind_with_views(query)?;
                 let table = directory_as_table(location, &bound, row_format, file_format)?;
                 let values = bound.query.output.iter().map(|column| column.expr()).collect();
                 writes.push(Write::new(
@@ -103,13 +103,14 @@ fn bind_values(
     // The table's column for each of the query's.
     let mut fed = listed.iter().map(|name| column_index(table, name)).collect::<Result<Vec<_>>>()?;
     if listed.is_empty() {
-        fed.clone_from(&written);
+        fed = table.declared_order();
+        fed.retain(|column| !(table.columns.len()..dynamic.start).contains(column));
     }
     let default = |column: usize| {
         let default = default_of(details, &table.column(column).name)?;
         Ok(default.unwrap_or(ast::Expr::Literal(Value::Null, DataType::Void)))
     };
-    let bound = binder.bind(&*fill_defaults(query, &fed, &default)?)?;
+    let bound = binder.bind_with_views(&*fill_defaults(query, &fed, &default)?)?;
     if bound.query.output.len() != fed.len() {
         let (name, wanted, given) = (&table.name, fed.len(), bound.query.output.len());
         let message =

@@ -26,6 +26,10 @@ pub fn bind(binder: &Binder, statement: &Modify) -> Result<Vec<Write>> {
     let context = binder.context;
     let table = context.table(&statement.table)?;
     check_allows(&table, statement)?;
+    if table.is_delta() {
+        // The rows must be read in the very version that the commit follows.
+        binder.add(table.clone());
+    }
     let details = context.catalog().details(table.id)?;
     let default =
         |name| Ok(default_of(&details, name)?.unwrap_or(ast::Expr::Literal(Value::Null, DataType::Void)));
@@ -50,13 +54,13 @@ pub fn bind(binder: &Binder, statement: &Modify) -> Result<Vec<Write>> {
 
 /// As in Hive, a `MERGE` that only inserts suits any table.
 fn check_allows(table: &Table, statement: &Modify) -> Result<()> {
-    if matches!(table.kind, TableKind::View { .. }) {
+    if matches!(table.kind, TableKind::View { .. } | TableKind::MaterializedView(_)) {
         let message = format!("You cannot update or delete records in a view: {}", table.name);
         return Err(Error::new(Code::Numbered(10402), message));
     }
     let (number, kind) = match table.transactional() {
         Some(Transactional::InsertOnly) if statement.removes_rows() => (10414, "insert-only transactional"),
-        None if statement.removes_rows() => (10297, "not transactional"),
+        None if statement.removes_rows() && !table.is_delta() => (10297, "not transactional"),
         _ => return Ok(()),
     };
     let message = format!("Attempt to do update or delete on table {} that is {kind}", table.name.name);

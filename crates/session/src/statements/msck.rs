@@ -16,7 +16,7 @@ use crate::settings::keys;
 pub fn check(context: Context, name: ObjectName, adds: bool, drops: bool) -> Statement {
     Statement::command(move |client| {
         context.edit(|edit| {
-            let table = context.base_table(&name)?;
+            let table = context.writable_table(&name)?;
             if table.partition_columns.is_empty() {
                 return Ok(());
             }
@@ -31,6 +31,9 @@ pub fn check(context: Context, name: ObjectName, adds: bool, drops: bool) -> Sta
             let (unknown, missing) = compare(&context, &table)?;
             report("Partition not in metastore", &unknown);
             report("Partition missing from filesystem", &missing);
+            if adds && !unknown.is_empty() || drops && !missing.is_empty() {
+                super::materialized::forget_builds(&context, &table, edit)?;
+            }
             if adds && !unknown.is_empty() {
                 let change = Change::AddPartitions { table_id: table.id, partitions: unknown };
                 edit.changes.extend([change, statistics::forget(&table)]);

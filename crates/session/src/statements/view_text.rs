@@ -11,12 +11,23 @@ pub fn expand<'a>(
     context: &Context,
     text: &str,
     query_columns: &[String],
-    columns: impl Iterator<Item = &'a ColumnDefinition> + Clone,
+    columns: impl Iterator<Item = &'a ColumnDefinition>,
+) -> Result<String> {
+    let names: Vec<_> = columns.map(|column| column.name.clone()).collect();
+    expand_as(context, text, query_columns, &names, false)
+}
+
+/// `is_reordered` says that `text` may give `query_columns` in another order.
+pub fn expand_as(
+    context: &Context,
+    text: &str,
+    query_columns: &[String],
+    names: &[String],
+    is_reordered: bool,
 ) -> Result<String> {
     let text = qualify(context, text)?;
-    let names = columns.map(|column| &column.name);
     // A star would follow its table's columns.
-    if names.clone().eq(query_columns) && !text.contains('*') {
+    if names == query_columns && !is_reordered && !text.contains('*') {
         return Ok(text);
     }
     let items =

@@ -75,20 +75,30 @@ impl Transaction {
     pub fn read<'a>(&self, tables: impl IntoIterator<Item = &'a Table>) -> Result<()> {
         let state = &mut *self.state.lock();
         let is_unseen = |it: &&Table| it.transactional().is_some() && !state.visibility.contains_key(&it.id);
-        let unseen: Vec<_> = tables.into_iter().filter(is_unseen).collect();
-        if unseen.is_empty() {
+        let may_matter = |it: &&Table| is_unseen(it) || it.materialized().is_some();
+        let (unseen, others): (Vec<_>, Vec<_>) = tables.into_iter().filter(may_matter).partition(is_unseen);
+        // Another program replaces such a view's files one by one, under its lock.
+        let is_exposed = |it: &&Table| {
+            it.materialized().is_some() && it.transactional().is_none() && !state.operations.contains_key(&it.name)
+        };
+        let exposed: Vec<_> = others.into_iter().filter(|it| is_exposed(it) && self.catalog().is_shared()).collect();
+        if unseen.is_empty() && exposed.is_empty() {
             return Ok(());
         }
+        state.unconfirmed.extend(exposed.iter().map(|view| (view.name.clone(), view.id, view.version)));
         let open = match &mut state.open {
             Some(open) => open,
             none => none.insert(self.open(TransactionKind::Read)?),
         };
-        let unlocked = unseen.iter().filter(|table| !state.operations.contains_key(&table.name));
+        let unlocked = unseen.iter().chain(&exposed).filter(|table| !state.operations.contains_key(&table.name));
         let locks: Vec<_> = unlocked.map(|table| self.lock_for(&table.name, Operation::Select)).collect();
         if !locks.is_empty() && !state.is_blocked {
             state.is_blocked = !open.lock(&locks)?;
         }
         state.operations.extend(locks.into_iter().map(|lock| (lock.table, Operation::Select)));
+        if unseen.is_empty() {
+            return Ok(());
+        }
         for (table, mut visibility) in unseen.iter().zip(open.visibility(&unseen)?) {
             // A delete must have a higher id than its row, or a compaction would drop it and keep the row.
             let limit = state.write_ids.get(&table.id).map_or(i64::MAX, |own| own - 1);

@@ -19,7 +19,8 @@ pub(crate) struct Layout {
     pub partitions: Vec<Sources>,
     /// The chosen directories, as their partitions listed them.
     entries: HashMap<Location, Entry>,
-    writes: ValidIds,
+    pub(super) writes: ValidIds,
+    pub(super) partition_digest: std::sync::OnceLock<u64>,
     compaction: i64,
     /// The compactions that directories were named for, ascending: those that had committed, and the rest.
     committed: Vec<i64>,
@@ -134,6 +135,7 @@ impl Layout {
                 .collect(),
             entries: chosen_entries,
             writes: visibility.writes.clone(),
+            partition_digest: Default::default(),
             compaction: visibility.compaction,
             committed,
             uncommitted,

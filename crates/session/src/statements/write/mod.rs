@@ -5,6 +5,7 @@
 //! and plain tables are there two commits, the transaction's first.
 
 pub mod delegated;
+mod delta;
 mod effects;
 mod publish;
 mod spelling;
@@ -21,6 +22,7 @@ use llap_parser::ast;
 use llap_plan::{Column, ColumnId, Expr, Node, Plan, Query, Sort, SortKey};
 use llap_store::cancellable;
 
+pub use self::stage::buffer_bytes;
 use super::constraints::Checks;
 use super::definition::column_index;
 use crate::context::Context;
@@ -46,6 +48,8 @@ pub struct Destination {
     is_ordered: bool,
     /// Whether the query asks, by `DISTRIBUTE BY` columns, that a partition have one writer.
     is_distributed: bool,
+    /// Whether the point is to have as few files as can be, so that one process must write them.
+    pub merges_files: bool,
 }
 
 pub enum Target {
@@ -80,6 +84,9 @@ pub fn prepare(
         })
     })?;
     Ok(Statement::new(None, move |client| {
+        if delta::is_among(&writes) {
+            return delta::run_until_committed(&context, (writes, sources), &bind, client);
+        }
         let locks = locks(&writes);
         if locks.is_empty() {
             return run(&context, writes, sources, client, &|| Ok(()));
@@ -104,6 +111,9 @@ pub fn run(
     client: &Client,
     check: &dyn Fn() -> Result<()>,
 ) -> Result<Outcome> {
+    if delta::is_among(&writes) {
+        return delta::run(context, writes, sources, client);
+    }
     let has_transaction = !locks(&writes).is_empty();
     let (mut scan, mut outputs) = (Default::default(), Vec::new());
     for (Write { query, destination }, branch) in writes.into_iter().zip(0..) {
@@ -206,7 +216,7 @@ impl Write {
         if is_ordered {
             query = sort_by_bucket(context, &table, query)?;
         }
-        Ok(Self { query, destination: Destination { target, table, static_values, checks, is_ordered, is_distributed: false } })
+        Ok(Self { query, destination: Destination { target, table, static_values, checks, is_ordered, is_distributed: false, merges_files: false } })
     }
 }
 

@@ -58,7 +58,8 @@ pub fn lock(
 /// For a statement that found no reason to [`lock`] its table.
 pub fn plain_table(context: &Context, name: &ObjectName) -> Result<Arc<Table>> {
     let table = context.writable_table(name)?;
-    if table.transactional().is_some() { Err(publish::changed_meanwhile(&table)) } else { Ok(table) }
+    let is_plain = table.transactional().is_none() && !table.is_delta();
+    if is_plain { Ok(table) } else { Err(publish::changed_meanwhile(&table)) }
 }
 
 /// Copies files into partitions of a locked table. An overwrite with no files empties them.
