@@ -48,7 +48,7 @@ pub enum Claim<'a, K: Hash + Eq + Clone, V: Clone> {
     Wait(Wait<V>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counters {
     pub capacity_bytes: u64,
     pub used_bytes: u64,
@@ -56,6 +56,9 @@ pub struct Counters {
     pub hits: u64,
     pub misses: u64,
     pub evictions: u64,
+    /// The weight of the values that hits found, and of those that misses loaded.
+    pub hit_bytes: u64,
+    pub loaded_bytes: u64,
 }
 
 struct State<K, V> {
@@ -153,6 +156,17 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
         removed.iter().map(|entry| entry.label.bytes as u64).sum()
     }
 
+    /// Visits the entries, letting readers in between times. One that comes or goes meanwhile may be missed.
+    pub fn for_each(&self, mut visit: impl FnMut(&K, &Label)) {
+        const SLOTS_AT_A_TIME: usize = 1024;
+        for start in (0..).step_by(SLOTS_AT_A_TIME) {
+            let state = self.state.lock();
+            let Some(rest) = state.slots.get(start..) else { return };
+            rest.iter().take(SLOTS_AT_A_TIME).flatten().for_each(|entry| visit(&entry.key, &entry.label));
+            parking_lot::MutexGuard::unlock_fair(state);
+        }
+    }
+
     pub fn remove_owner(&self, owner: u64) -> u64 {
         self.remove_where(|_, label| label.owner == owner)
     }
@@ -182,6 +196,7 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
         if label.bytes as u64 > state.counters.capacity_bytes {
             return;
         }
+        state.counters.loaded_bytes += label.bytes as u64;
         let replaced = state.insert(Entry { key: key.clone(), value, label });
         let evicted = state.evict();
         // Freeing large values takes a while, and other readers need the lock.
@@ -198,6 +213,7 @@ impl<K: Hash + Eq + Clone, V> State<K, V> {
 
     fn hit(&mut self, slot: usize) {
         self.counters.hits += 1;
+        self.counters.hit_bytes += self.slots[slot].as_ref().map_or(0, |entry| entry.label.bytes as u64);
         self.policy.touch(slot);
     }
 

@@ -5,11 +5,12 @@
 
 use std::cell::Cell;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use foldhash::HashMap;
-use llap_plan::{Plan, Query};
+use llap_plan::{Plan, Query, walk};
 use llap_vector::ScanCounters;
 use parking_lot::Mutex;
 
@@ -18,15 +19,39 @@ thread_local! {
 }
 
 /// Nodes are known by their address, so it describes a query only while that query is not moved.
-#[derive(Default)]
+/// Clones are the same profile, and may be read while the query runs.
+#[derive(Clone, Default)]
 pub struct Profile {
-    nodes: HashMap<usize, Metrics>,
+    nodes: Arc<HashMap<usize, Metrics>>,
     /// The time spent in the caller's hands.
-    pub(crate) output: Metrics,
+    pub(crate) output: Arc<Metrics>,
+}
+
+/// What one node has done so far.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Measures {
+    pub has_run: bool,
+    pub rows: u64,
+    /// Summed over the workers.
+    pub nanoseconds: u64,
+    pub spilled_bytes: u64,
+    pub scan: Option<ScanCounters>,
+    /// The part of its table that a scan has read, from 0 to 1.
+    pub part_scanned: f32,
+    pub notes: Vec<String>,
+    /// They mean nothing to another process.
+    #[serde(skip)]
+    pub began: Option<Instant>,
+    #[serde(skip)]
+    pub ended: Option<Instant>,
 }
 
 #[derive(Default)]
 pub(crate) struct Metrics {
+    pub began: OnceLock<Instant>,
+    pub ended: Mutex<Option<Instant>>,
+    /// The bits of an `f32`.
+    pub part_scanned: AtomicU32,
     pub has_run: AtomicBool,
     pub rows: AtomicU64,
     pub spilled_bytes: AtomicU64,
@@ -36,14 +61,31 @@ pub(crate) struct Metrics {
 }
 
 impl Profile {
-    pub(crate) fn new(query: &Query) -> Self {
-        let mut profile = Self::default();
+    pub fn new(query: &Query) -> Self {
+        let mut nodes = HashMap::default();
         let mut pending: Vec<&Plan> = query.shared.iter().chain([&query.root]).collect();
         while let Some(plan) = pending.pop() {
-            profile.nodes.insert(std::ptr::from_ref(plan).addr(), Metrics::default());
+            nodes.insert(std::ptr::from_ref(plan).addr(), Metrics::default());
             pending.extend(&plan.inputs);
         }
-        profile
+        Self { nodes: Arc::new(nodes), output: Arc::default() }
+    }
+
+    pub(crate) fn describes(&self, query: &Query) -> bool {
+        self.nodes.contains_key(&std::ptr::from_ref(&query.root).addr())
+    }
+
+    /// For each node, parents first, of the query's root and then of its shared plans.
+    pub fn measures(&self, query: &Query) -> Vec<Measures> {
+        let mut all = Vec::new();
+        for plan in [&query.root].into_iter().chain(&query.shared) {
+            walk::nodes(plan, &mut |plan| all.push(self.of(plan).read()));
+        }
+        all
+    }
+
+    pub fn spilled_bytes(&self) -> u64 {
+        self.nodes.values().map(|metrics| metrics.spilled_bytes.load(Ordering::Relaxed)).sum()
     }
 
     pub(crate) fn of(&self, plan: &Plan) -> &Metrics {
@@ -97,6 +139,25 @@ impl Metrics {
     pub fn take_lap(&self) {
         let now = Instant::now();
         self.nanoseconds.fetch_add((now - LAP_START.replace(now)).as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    /// When this thread's stopwatch was last started.
+    pub fn lap_start() -> Instant {
+        LAP_START.get()
+    }
+
+    fn read(&self) -> Measures {
+        Measures {
+            has_run: self.has_run.load(Ordering::Relaxed),
+            rows: self.rows.load(Ordering::Relaxed),
+            nanoseconds: self.nanoseconds.load(Ordering::Relaxed),
+            spilled_bytes: self.spilled_bytes.load(Ordering::Relaxed),
+            scan: *self.scan.lock(),
+            part_scanned: f32::from_bits(self.part_scanned.load(Ordering::Relaxed)),
+            notes: self.notes.lock().clone(),
+            began: self.began.get().copied(),
+            ended: *self.ended.lock(),
+        }
     }
 
     pub fn note(&self, note: impl Into<String>) {

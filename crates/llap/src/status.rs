@@ -196,8 +196,9 @@ impl Status {
 
 fn instance(slot: u32, daemon: &Record) -> Value {
     let (container, port) = (daemon.container.as_ref().unwrap_or(&daemon.id), daemon.port);
-    json!({"hostname": daemon.host, "containerId": container, "slot": slot,
-        "rpcPort": port, "mgmtPort": port, "shufflePort": port})
+    let (pages, status) = (&daemon.web_url, daemon.web_url.as_ref().map(|pages| format!("{pages}/status")));
+    without_nulls(json!({"hostname": daemon.host, "containerId": container, "slot": slot, "webUrl": pages,
+        "statusUrl": status, "rpcPort": port, "mgmtPort": port, "shufflePort": port}))
 }
 
 /// Hive leaves out what it does not know.

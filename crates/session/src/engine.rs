@@ -139,7 +139,7 @@ impl Engine {
             writer: Mutex::default(),
             directory,
         }))
-        .inspect(|engine| drop(engine.worker().meter.memory_limit_bytes.set(memory_limit_bytes as u64)))
+        .inspect(|engine| _ = engine.worker().meter.memory_limit_bytes.set(memory_limit_bytes as u64))
         .inspect(|engine| engine.simulate_cluster())
     }
 

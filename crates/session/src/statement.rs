@@ -14,6 +14,11 @@ pub struct Statement {
     action: Action,
     /// `None` if it runs as a part of another statement.
     pub(crate) admission: Option<(Arc<Manager>, Request)>,
+    /// The same.
+    pub(crate) watch: Option<crate::Watch>,
+    pub(crate) logs_summary: bool,
+    /// Whether its client may be told its progress.
+    pub shows_progress: bool,
 }
 
 type Action = Box<dyn FnOnce(&mut Client) -> Result<Outcome> + Send>;
@@ -48,6 +53,11 @@ impl Statement {
         self.admission.as_ref().map_or("", |(_, request)| &request.id)
     }
 
+    /// Follows its progress, and gives its summary. Every statement that a session has prepared has one.
+    pub fn watch(&self) -> Option<crate::Watch> {
+        self.watch.clone()
+    }
+
     /// Gives it `timeout`, unless `hive.query.timeout.seconds` is shorter.
     pub fn limit_time(&mut self, timeout: Duration) {
         if let Some((_, request)) = &mut self.admission {
@@ -64,19 +74,31 @@ impl Statement {
         log: &(dyn Fn(&str) + Sync),
         consume: &mut dyn FnMut(Rows) -> Result<()>,
     ) -> Result<Outcome> {
-        cancellation.check()?;
+        let consume = &mut |rows: Rows| {
+            self.watch.iter().for_each(|watch| watch.count_rows(rows.len));
+            consume(rows)
+        };
         let run = || catch_panic(|| (self.action)(&mut Client { cancellation, log, consume }));
-        match self.admission {
-            Some((manager, request)) => manager.run(request, cancellation, run),
-            None => run(),
+        let admit_and_run = |last: &mut _| {
+            cancellation.check()?;
+            match self.admission {
+                Some((manager, request)) => manager.run_and_report(request, cancellation, last, run),
+                None => run(),
+            }
+        };
+        let Some(watch) = &self.watch else { return admit_and_run(&mut None) };
+        let outcome = watch.run(admit_and_run)?;
+        if let Some(record) = self.logs_summary.then(|| watch.summary()).flatten() {
+            record.summary_lines().iter().for_each(|line| log(line));
         }
+        Ok(outcome)
     }
 
     pub(crate) fn new(
         columns: Option<Vec<Field>>,
         action: impl FnOnce(&mut Client) -> Result<Outcome> + Send + 'static,
     ) -> Self {
-        Self { columns, action: Box::new(action), admission: None }
+        Self { columns, action: Box::new(action), admission: None, watch: None, logs_summary: false, shows_progress: false }
     }
 
     /// The same statement, run by `around`, which is given what it would have done.

@@ -63,6 +63,11 @@ pub trait SegmentStream: Send {
     fn next(&mut self) -> Result<Option<Segment>>;
 
     fn counters(&self) -> ScanCounters;
+
+    /// About what part of its segments it has given, from 0 to 1. It stays 0 if that is not known.
+    fn part_given(&self) -> f32 {
+        0.0
+    }
 }
 
 /// The requested columns of one large stripe, or of many small files.

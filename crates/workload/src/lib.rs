@@ -6,5 +6,5 @@
 mod manager;
 mod plan;
 
-pub use manager::{Limits, Manager, Phase, Request, Running, enforce_triggers, stand_aside};
+pub use manager::{Limits, Manager, Phase, PoolLoad, Request, Running, enforce_triggers, stand_aside};
 pub use plan::{Plans, ResourcePlan};

@@ -52,7 +52,7 @@ pub struct DiskOptions {
     pub format: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct DiskCounters {
     pub capacity_bytes: u64,
     pub hits: u64,

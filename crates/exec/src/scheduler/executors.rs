@@ -89,6 +89,11 @@ impl Executors {
         executors
     }
 
+    pub fn load(&self) -> (usize, usize) {
+        let state = self.state.lock();
+        (state.held, state.waiters.len())
+    }
+
     pub fn stop(&self) {
         let mut state = self.state.lock();
         state.is_stopping = true;

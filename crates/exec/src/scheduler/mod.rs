@@ -55,6 +55,11 @@ impl Scheduler {
         self.executors.count
     }
 
+    /// How many threads hold an executor, and how many wait for one.
+    pub fn load(&self) -> (usize, usize) {
+        self.executors.load()
+    }
+
     /// Waits for an executor, then runs `work` on this thread. It and its helpers are charged to `share`.
     pub fn take_turns<T>(&self, share: &Arc<Share>, work: impl FnOnce() -> T) -> T {
         waiting(|| {

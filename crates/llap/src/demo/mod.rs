@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use llap_core::array::Rows;
 use llap_core::{Cancellation, Field, text};
-use llap_server::TextRow;
+use llap_server::{ResultColumn, TextRow};
 use llap_session::{EngineOptions, Outcome, Session};
 
 use crate::Result;
@@ -43,7 +43,7 @@ pub struct Arguments {
     /// The HiveServer2 port [default: 10000 if it is free]
     #[arg(long)]
     port: Option<u16>,
-    /// The port of the status page [default: 15002 if it is free]
+    /// The port of the console [default: 15002 if it is free]
     #[arg(long, value_name = "PORT")]
     web_port: Option<u16>,
 }
@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
 
     engine.purge_cache();
     show_query(&session)?;
-    announce(&daemon, arguments.web_port)?;
+    let _web = announce(&daemon, arguments.web_port)?;
     println!("The tables are in the database {DATABASE}, and go away when you leave with Ctrl-D.");
     Shell::new(connect_to(&daemon, DATABASE)?, interrupts).run_standard_input()
 }
@@ -109,6 +109,8 @@ fn load(session: &Session, text_dir: &Path, progress: &ProgressBar) -> Result<()
 
 fn show_query(session: &Session) -> Result<()> {
     println!("{QUERY};\n");
+    // The runs are to show the cache of columns, which a kept result would hide.
+    session.set("hive.query.results.cache.enabled", "false")?;
     let mut report = Vec::new();
     for run in 1..=3 {
         let started = Instant::now();
@@ -121,9 +123,9 @@ fn show_query(session: &Session) -> Result<()> {
             "Run {run}: {millis:6.1} ms, {hits} of {chunks} chunks from the cache, {kilobytes} KiB from files"
         ));
         if run == 1 {
-            let names = columns.iter().map(|column| column.name.clone()).collect();
-            let mut printer = Printer::new(io::stdout(), Style::default(), names);
-            printer.print(&batches.iter().flat_map(|rows| to_text(&columns, rows)).collect::<Vec<_>>())?;
+            let described = columns.iter().map(ResultColumn::of).collect();
+            let mut printer = Printer::begin(io::stdout(), Style::default(), described, true)?;
+            printer.print(batches.iter().flat_map(|rows| to_text(&columns, rows)).collect())?;
             printer.finish()?;
         }
     }

@@ -147,6 +147,9 @@ impl Grantee {
         if who.is_admin() || is_temporary(table.id) {
             return Ok(true);
         }
+        if crate::system::is_system(table.id) {
+            return Ok(privilege == Privilege::Select);
+        }
         let passes = |test: &dyn Fn(&str) -> bool| match columns {
             [] => table.all_columns().any(|column| test(&column.name)),
             _ => columns.iter().all(|column| test(column)),
@@ -200,9 +203,7 @@ impl Grantee {
     }
 
     pub(super) fn is_restricted(&self, table: &Table) -> Result<bool> {
-        let mut guard = Guard::default();
-        self.restrict(&self.subject, table, &mut guard)?;
-        Ok(!guard.filters.is_empty() || !guard.masks.is_empty())
+        Ok(self.has_guard(&self.subject, table)? || !self.opens(&self.subject, table)?)
     }
 
     pub(super) fn has_on_all(&self, privilege: Privilege, table: &Table) -> Result<bool> {

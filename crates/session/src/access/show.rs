@@ -1,6 +1,6 @@
 //! Listings of roles, grants and policies. Those that Hive has are in its layouts.
 
-use llap_access::{Member, Object, PUBLIC};
+use llap_access::{Grant, Member, Object, PUBLIC};
 use llap_core::{DataType, Result, Value};
 use llap_parser::ast::{Access, Principal, Securable};
 
@@ -77,14 +77,35 @@ pub fn listing(context: &Context, grantee: &Grantee, statement: &Access) -> Resu
     }))
 }
 
-/// A user sees the grants that they have or have made, and all on what they own.
+/// A grant, and what it is on.
+pub struct ShownGrant {
+    pub database: String,
+    /// Empty for a grant on the database.
+    pub table: String,
+    pub grant: Grant,
+}
+
 fn show_grant(
     context: &Context,
     grantee: &Grantee,
     principal: Option<&Principal>,
     object: Option<&Securable>,
 ) -> Result<Statement> {
-    let (rules, who, mut rows) = (grantee.rules()?, &*grantee.subject, Vec::new());
+    let row = |ShownGrant { database, table, grant }: &ShownGrant| {
+        let Member { principal, has_option, grantor, granted_at } = &grant.to;
+        let ((kind, holder), column) = (principal.kind_and_name(), grant.column.as_deref().unwrap_or_default());
+        let texts = [database, table, "", column, holder, kind, grant.privilege.name()].map(Value::text);
+        texts.into_iter().chain([Value::Bool(*has_option), Value::Long(*granted_at), Value::text(grantor)]).collect()
+    };
+    let mut grants = visible_grants(context, grantee, object)?;
+    grants.retain(|it| principal.is_none_or(|wanted| it.grant.to.principal == *wanted));
+    let columns = "database table partition column principal_name principal_type privilege grant_option grant_time grantor";
+    Ok(table(columns, grants.iter().map(row).collect()))
+}
+
+/// A user sees the grants that they have or have made, and all on what they own.
+pub fn visible_grants(context: &Context, grantee: &Grantee, object: Option<&Securable>) -> Result<Vec<ShownGrant>> {
+    let (rules, who, mut shown) = (grantee.rules()?, &*grantee.subject, Vec::new());
     let wanted = object.map(|object| match object {
         Securable::Database(name) => Object::Database(name.clone()),
         Securable::Table(name) => Object::Table(context.qualify(name)),
@@ -102,22 +123,13 @@ fn show_grant(
                 (&name.database, name.name.as_str(), grantee.owns(who, &table)?)
             }
         };
-        for grant in
-            entry.grants.iter().filter(|it| principal.is_none_or(|wanted| it.to.principal == *wanted))
-        {
-            let Member { principal, has_option, grantor, granted_at } = &grant.to;
-            if is_owner || who.is_admin() || who.is(principal) || *grantor == who.user {
-                let ((kind, holder), column) =
-                    (principal.kind_and_name(), grant.column.as_deref().unwrap_or_default());
-                let texts =
-                    [database, name, "", column, holder, kind, grant.privilege.name()].map(Value::text);
-                let rest = [Value::Bool(*has_option), Value::Long(*granted_at), Value::text(grantor)];
-                rows.push(texts.into_iter().chain(rest).collect());
+        for grant in &entry.grants {
+            if is_owner || who.is_admin() || who.is(&grant.to.principal) || grant.to.grantor == who.user {
+                shown.push(ShownGrant { database: database.clone(), table: name.to_owned(), grant: grant.clone() });
             }
         }
     }
-    let columns = "database table partition column principal_name principal_type privilege grant_option grant_time grantor";
-    Ok(table(columns, rows))
+    Ok(shown)
 }
 
 fn table(columns: &str, rows: Vec<Vec<Value>>) -> Statement {

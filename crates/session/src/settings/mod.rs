@@ -240,7 +240,8 @@ fn is_variable(key: &str) -> bool {
 fn check(key: &str, value: &str, scope: Scope) -> Result<Option<String>> {
     let invalid = |message| Err(Error::new(Code::InvalidSetting, message));
     if let Some(setting) = find(key) {
-        if !setting.kind.accepts(value) {
+        // An empty value is how a later source takes back one that has no default.
+        if !setting.kind.accepts(value) && !(value.is_empty() && setting.default.is_empty()) {
             return invalid(format!(
                 "Invalid value '{value}' for {key}: expected {}",
                 setting.kind.expectation()

@@ -21,7 +21,9 @@ pub fn analyze(context: Context, analyze: &Analyze) -> Result<Statement> {
     };
     let select = ast::QueryBody::Select(Box::new(select)).into();
     let ((table, bound), sources) = bind_and_open(&context, |binder| {
-        Ok((context.base_table(&analyze.table)?, binder.bind_unguarded(&select)?))
+        let table = context.base_table(&analyze.table)?;
+        binder.add(table.clone());
+        Ok((table, binder.bind_unguarded(&select)?))
     })?;
     Spec::new(&context, &table, &analyze.partition)?;
     analyze.columns.iter().flatten().try_for_each(|name| column_index(&table, name).map(drop))?;
@@ -30,12 +32,16 @@ pub fn analyze(context: Context, analyze: &Analyze) -> Result<Statement> {
     }
     Ok(Statement::new(None, move |client| {
         let mut query = bound.query;
-        query.output.truncate(table.columns.len());
+        let mut output: Vec<_> = table.declared_order().into_iter().zip(query.output).collect();
+        output.sort_by_key(|(index, _)| *index);
+        query.output = output.into_iter().map(|(_, column)| column).take(table.columns.len()).collect();
         let query = sources.optimize(&context, query)?;
+        let mut execution = sources.query_context(&context, client);
+        let query = context.activity.follow(query, &mut execution);
         // Each thread borrows one.
         let collectors = Mutex::new(Vec::new());
         let profile =
-            llap_exec::execute_unordered(&query, &sources.query_context(&context, client), &|rows| {
+            llap_exec::execute_unordered(&query, &execution, &|rows| {
                 let collector = collectors.lock().pop();
                 let mut collector = collector.unwrap_or_else(|| StatisticsCollector::new(&table.columns));
                 collector.update(&rows);
@@ -48,11 +54,11 @@ pub fn analyze(context: Context, analyze: &Analyze) -> Result<Statement> {
             let now = context.catalog().table(&table.name)?;
             if now.is_some_and(|now| now.id == table.id && now.columns == table.columns) {
                 let partitions =
-                    context.catalog().partitions(table.id)?.into_iter().map(|it| it.values).collect();
+                    context.partitions(&table)?.into_iter().map(|it| it.values).collect();
                 edit.changes.push(statistics::set(&table, &total, &partitions));
             }
             Ok(())
         })?;
-        Ok(Outcome { modified_rows: None, scan: profile.scan_counters() })
+        Ok(Outcome { scan: profile.scan_counters(), ..Outcome::default() })
     }))
 }

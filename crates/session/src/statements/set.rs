@@ -53,6 +53,6 @@ pub fn show_conf(key: &str) -> Result<Statement> {
 }
 
 pub fn use_database(context: Context, name: String) -> Result<Statement> {
-    context.database_named(&name)?;
+    context.listed_database(&name)?;
     Ok(Statement::command(move |_| context.session.use_database(&name)))
 }

@@ -1,18 +1,14 @@
 //! Resource plans, `SHOW PROCESSLIST` and `KILL QUERY`.
 
-use std::time::Duration;
-
 use llap_core::array::{Rows, from_values};
-use llap_core::{Code, DataType, Error, Field, Result, Value};
+use llap_core::{DataType, Field, Result, Value};
 use llap_parser::ast::Workload;
-use llap_workload::{Phase, Running};
+use llap_workload::Running;
 
 use crate::context::Context;
 use crate::workload::plans;
 use crate::{Outcome, Statement};
 
-/// How long `KILL QUERY` waits, so that what a statement held is free when it returns.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
 const TEXT: DataType = DataType::String;
 
 pub fn prepare(context: Context, statement: Workload) -> Result<Statement> {
@@ -46,21 +42,8 @@ pub fn prepare(context: Context, statement: Workload) -> Result<Statement> {
         Workload::ShowProcessList => process_list(&visible_statements(&context)),
         // As in Hive, it is no error if the query has ended.
         Workload::Kill(names) => Statement::command(move |client| {
-            let reason = format!("Query was cancelled. User {} invoked KILL QUERY", context.session.user());
-            let reason = Error::new(Code::Cancelled, reason);
             for name in &names {
-                let kill = |name: &String| context.engine().workload().kill(name, &reason, KILL_PATIENCE);
-                let is_named =
-                    |it: &&Running| it.request.id == *name || it.request.tag.as_ref() == Some(name);
-                let killed = match context.limited_user() {
-                    None => kill(name),
-                    Some(_) => visible_statements(&context)
-                        .iter()
-                        .filter(is_named)
-                        .map(|it| kill(&it.request.id))
-                        .sum(),
-                };
-                if killed == 0 {
+                if crate::Monitor::of(&context).kill(name) == 0 {
                     (client.log)(&format!("WARN  : No running query has the id or tag {name}"));
                 }
             }
@@ -69,7 +52,7 @@ pub fn prepare(context: Context, statement: Workload) -> Result<Statement> {
     })
 }
 
-/// Only an admin sees, or can kill, those of other users.
+/// Only an admin sees those of other users.
 fn visible_statements(context: &Context) -> Vec<Running> {
     let mut statements = context.engine().workload().statements();
     statements.retain(|it| context.limited_user().is_none() || it.request.user == context.session.user());
@@ -79,21 +62,15 @@ fn visible_statements(context: &Context) -> Vec<Running> {
 fn process_list(statements: &[Running]) -> Statement {
     let row = |running: &Running| {
         let (request, number) = (&running.request, |number: u128| Value::Long(number as i64));
-        let state = match running.phase {
-            Phase::Queued => "QUEUED",
-            Phase::Running => "RUNNING",
-            Phase::WaitingForLock => "WAITING FOR LOCK",
-            Phase::WaitingForClient => "WAITING FOR CLIENT",
-        };
         vec![
             Value::text(&request.id),
             Value::text(&request.user),
             running.pool.as_deref().map_or(Value::Null, Value::text),
-            Value::text(state),
+            Value::text(crate::State::of(running.phase).name()),
             number(running.elapsed.as_millis()),
             number(running.cpu.as_millis()),
             number(running.bytes_read.into()),
-            Value::text(&request.text),
+            Value::text(&llap_access::redact(&request.text)),
         ]
     };
     let columns = [

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::contents::Contents;
 use super::entry::{Item, SegmentCache};
+use super::holdings::Owners;
 use super::lasting::Lasting;
 use super::watch::Watcher;
 
@@ -20,6 +21,7 @@ const MOST_SETTINGS: usize = 8;
 
 pub(crate) struct Tables {
     pub(crate) watcher: Watcher,
+    pub(crate) owners: Owners,
     cache: Arc<SegmentCache>,
     by_id: Mutex<HashMap<u64, Arc<Slot>>>,
 }
@@ -30,7 +32,7 @@ type Slot = Mutex<Vec<Arc<Contents>>>;
 
 impl Tables {
     pub fn new(cache: Arc<SegmentCache>) -> Self {
-        Self { watcher: Watcher::new(), cache, by_id: Mutex::default() }
+        Self { watcher: Watcher::new(), owners: Owners::default(), cache, by_id: Mutex::default() }
     }
 
     pub fn contents(
@@ -59,10 +61,36 @@ impl Tables {
                 return Err(Error::internal(format!("{} was read outside a transaction", table.name)));
             }
         });
+        self.owners.remember(table, &self.cache);
         slot.push(new.clone());
         if let Some(position) = position.or((slot.len() > MOST_SETTINGS).then_some(0)) {
             self.retire(slot.remove(position), Some(&new));
         }
+        Ok(new)
+    }
+
+    /// The same for a Delta table. Its past, and a version that has been overtaken, share what they can with
+    /// the latest contents, and leave those in place.
+    pub fn logged_contents(
+        &self,
+        view: &crate::delta::View,
+        stores: &Arc<Stores>,
+        lasting: Option<&Lasting>,
+    ) -> Result<Arc<Contents>> {
+        if let Some(contents) = view.past_contents.get() {
+            return Ok(contents.clone());
+        }
+        let slot = self.by_id.lock().entry(view.stored.id).or_default().clone();
+        let mut slot = slot.lock();
+        let old = slot.last().cloned();
+        if let Some(old) = old.as_ref().filter(|old| old.table.version == view.table.version && old.table.is_delta()) {
+            return Ok(old.clone());
+        }
+        let new = Arc::new(Contents::of_log(view, old.as_deref(), stores, lasting)?);
+        if !view.is_present() || old.is_some_and(|old| old.table.is_delta() && old.table.version > new.table.version) {
+            return Ok(view.past_contents.get_or_init(|| new).clone());
+        }
+        std::mem::replace(&mut *slot, vec![new.clone()]).into_iter().for_each(|old| self.retire(old, Some(&new)));
         Ok(new)
     }
 
@@ -98,6 +126,7 @@ impl Tables {
     }
 
     pub fn forget(&self, table_id: u64) {
+        self.owners.forget(table_id);
         let Some(slot) = self.by_id.lock().remove(&table_id) else { return };
         slot.lock().drain(..).for_each(|contents| self.retire(contents, None));
         self.cache.remove_owner(table_id);

@@ -95,6 +95,20 @@ pub struct Running {
     pub files_written: u64,
 }
 
+/// A pool at one moment.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct PoolLoad {
+    /// `None` for the queries that no plan places.
+    pub path: Option<String>,
+    /// The part of the executors that it is sure of.
+    pub fraction: f64,
+    pub parallelism: usize,
+    pub running: usize,
+    pub queued: usize,
+    pub queue_limit: usize,
+    pub triggers: Vec<String>,
+}
+
 impl Manager {
     pub fn new(scheduler: Arc<Scheduler>, limits: Limits) -> Arc<Self> {
         let id_prefix =
@@ -127,6 +141,17 @@ impl Manager {
         cancellation: &Cancellation,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.run_and_report(request, cancellation, &mut None, work)
+    }
+
+    /// Also leaves in `last` the statement as it was when it ended, unless it was refused.
+    pub fn run_and_report<T>(
+        self: &Arc<Self>,
+        request: Request,
+        cancellation: &Cancellation,
+        last: &mut Option<Running>,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let is_query = request.is_query;
         let mut state = self.state.lock();
         let (number, share) = state.add(request, cancellation)?;
@@ -139,15 +164,25 @@ impl Manager {
         let _listed = Listed { manager: self, number, outer: CURRENT.replace(Some((self.clone(), number))) };
         let work = || watched.and_then(|()| cancellation.check()).and_then(|()| work());
         let outcome = if is_query { self.scheduler.take_turns(&share, work) } else { work() };
-        outcome.map_err(|error| {
-            let reason = self.state.lock().entry(number).stop_reason.take();
-            reason.filter(|_| error.code() == Code::Cancelled).unwrap_or(error)
-        })
+        let mut state = self.state.lock();
+        *last = Some(state.statement(number));
+        let reason = state.entry(number).stop_reason.take();
+        drop(state);
+        outcome.map_err(|error| reason.filter(|_| error.code() == Code::Cancelled).unwrap_or(error))
     }
 
     /// In the order in which they came.
     pub fn statements(&self) -> Vec<Running> {
         self.state.lock().statements()
+    }
+
+    /// That of the queries that no plan places comes first.
+    pub fn pools(&self) -> Vec<PoolLoad> {
+        self.state.lock().pools()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.state.lock().is_draining
     }
 
     /// Stops the statements, other than the caller's, that have this id or tag. Gives them `patience` to

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use llap_core::{Cancellation, Code, Error, Result};
 use llap_exec::{Allotment, Share, Work};
 
-use super::{Limits, Phase, Request, Running};
+use super::{Limits, Phase, PoolLoad, Request, Running};
 use crate::ResourcePlan;
 use crate::plan::Counter;
 
@@ -132,6 +132,25 @@ impl State {
     pub fn statements(&self) -> Vec<Running> {
         let now = Instant::now();
         self.entries.values().map(|entry| entry.at(now, self.pools[entry.pool].path.clone())).collect()
+    }
+
+    pub fn statement(&self, number: u64) -> Running {
+        let entry = &self.entries[&number];
+        entry.at(Instant::now(), self.pools[entry.pool].path.clone())
+    }
+
+    pub fn pools(&self) -> Vec<PoolLoad> {
+        let unplanned = if self.plan.pools.is_empty() { 1.0 } else { 0.0 };
+        let load = |(index, pool): (usize, &Pool)| PoolLoad {
+            path: pool.path.clone(),
+            fraction: pool.path.as_ref().map_or(unplanned, |path| self.plan.own_fraction(path)),
+            parallelism: pool.parallelism,
+            running: self.count(index, Phase::Running),
+            queued: self.count(index, Phase::Queued),
+            queue_limit: self.limits.queued,
+            triggers: pool.triggers.clone(),
+        };
+        self.pools.iter().enumerate().map(load).collect()
     }
 
     /// Returns the numbers of those that it stopped.

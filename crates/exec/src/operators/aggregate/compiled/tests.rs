@@ -33,6 +33,7 @@ const TYPES: [DataType; 11] = [
 
 fn context() -> QueryContext {
     QueryContext {
+        profile: None,
         user: String::new(),
         cancellation: Cancellation::default(),
         memory: MemoryPool::new(usize::MAX),
