@@ -92,7 +92,7 @@ def compare_pandas(daemon: Daemon, hive_port: int, table: str) -> None:
         ours, result = best_rate(over_flight, RUNS)
         peak = peak_memory(daemon.process.pid)
         theirs, expected = best_rate(over_pyhive, 2)
-        if not over_flight("small")["id"].sort_values().tolist() == expected["id"].sort_values().tolist():
+        if sorted(over_flight("small").iloc[:, 0]) != sorted(expected.iloc[:, 0]):
             raise SystemExit("llap and Hive gave different rows")
     print(f"pandas, llap over Flight SQL: {len(result):,} rows in {len(result) / ours:.2f} s")
     print(f"pandas, Hive through PyHive:  {len(expected):,} rows in {len(expected) / theirs:.2f} s")

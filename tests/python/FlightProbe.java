@@ -36,6 +36,7 @@ public class FlightProbe {
       }
       lines.add(cells.toString());
     }
+    rows.close();
     System.out.println(name + "=" + lines);
   }
 }

@@ -203,7 +203,9 @@ impl Parser<'_> {
         let token = self.token();
         let keyword = match token.text {
             _ if matches!(token.kind, Kind::Number | Kind::String) => return self.constant(),
-            "?" if let Some(parameter) = self.parameter() => return Ok(crate::parameters::as_expr(parameter)),
+            "?" if let Some(parameter) = self.parameter() => {
+                return Ok(crate::parameters::as_expr(parameter));
+            }
             "(" => return self.group(),
             "case" => return self.case(),
             "date" | "timestamp" | "timestamplocaltz" if self.peek_kind(1) == Kind::String => {

@@ -54,7 +54,19 @@ impl Context {
         let transaction = Arc::new(Transaction::new(session.clone(), settings.clone()));
         let began = Instant::now();
         let activity = crate::history::Activity::new(began, environment.now, &database);
-        Self { activity, transaction, grantee, session, database, settings, macros, code, environment, attached: None, began }
+        Self {
+            activity,
+            transaction,
+            grantee,
+            session,
+            database,
+            settings,
+            macros,
+            code,
+            environment,
+            attached: None,
+            began,
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -96,7 +108,11 @@ impl Context {
 
     /// The same, or one of system tables. Nothing can be created in it.
     pub fn listed_database(&self, name: &str) -> Result<String> {
-        if crate::system::is_database(name) { Ok(name.to_owned()) } else { Ok(self.database_named(name)?.name) }
+        if crate::system::is_database(name) {
+            Ok(name.to_owned())
+        } else {
+            Ok(self.database_named(name)?.name)
+        }
     }
 
     pub fn visible_table_names(&self, database: &str) -> Result<Vec<String>> {
@@ -184,7 +200,12 @@ impl Context {
         let settings = format_settings(&self.settings, self.environment.zone.clone());
         // Files that no table describes are matched by their names.
         let is_orc_positional = settings.is_orc_positional && table.name.database != FILES_DATABASE;
-        llap_formats::Settings { remote_schema: self.remote_schema(table), jars: self.format_jars(table), is_orc_positional, ..settings }
+        llap_formats::Settings {
+            remote_schema: self.remote_schema(table),
+            jars: self.format_jars(table),
+            is_orc_positional,
+            ..settings
+        }
     }
 }
 

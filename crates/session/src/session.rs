@@ -103,7 +103,8 @@ impl Session {
 
     pub(crate) fn compile(&self, context: Context, sql: &str) -> Result<Statement> {
         // The text of an upload is ours, and what looks like a variable in it is part of a name.
-        let substituted = if context.uploaded().is_some() { sql.into() } else { context.settings.substitute(sql)? };
+        let substituted =
+            if context.uploaded().is_some() { sql.into() } else { context.settings.substitute(sql)? };
         if substituted != sql {
             context.activity.note_variables(&context);
         }

@@ -25,7 +25,9 @@ pub fn publish(context: &Context, outputs: &[(Destination, Output)], edit: &mut 
         let catalog = if is_temporary(table.id) { context.catalog() } else { context.engine().catalog() };
         let now = catalog.table(&table.name)?.filter(|now| is_temporary(now.id) == is_temporary(table.id));
         let now = match now {
-            Some(old) if context.replaces(&old) => crate::statements::drop::drop_tables(context, &[old], edit).map(|()| None)?,
+            Some(old) if context.replaces(&old) => {
+                crate::statements::drop::drop_tables(context, &[old], edit).map(|()| None)?
+            }
             now => now,
         };
         let is_overwrite = match target {
