@@ -60,7 +60,9 @@ impl Binder<'_> {
         let alias = statement.alias.as_ref().unwrap_or(&statement.table.name);
         let name = statement.table.clone();
         let target = self.relation(&ast::Relation::Table { name, alias: Some(alias.clone()) })?;
-        let old: Vec<_> = target.scope.star(None)?.iter().map(|named| named.column.expr()).collect();
+        let mut old: Vec<_> = table.declared_order().into_iter().zip(target.scope.star(None)?).collect();
+        old.sort_by_key(|(index, _)| *index);
+        let old: Vec<_> = old.iter().map(|(_, named)| named.column.expr()).collect();
         let row_id = ast::Expr::Column(vec![ROW_ID.to_owned()]);
         let row_id = (statement.removes_rows())
             .then(|| Block::new(self, &target.scope).expr_at(Stage::Alone, &row_id))
@@ -266,7 +268,7 @@ fn inserted_columns(table: &Table, listed: &[String], count: usize) -> Result<Ve
         })
     };
     let columns: Vec<_> = match listed {
-        [] => (0..table.all_columns().count()).collect(),
+        [] => table.declared_order(),
         _ => listed.iter().map(position).collect::<Result<_>>()?,
     };
     if columns.len() != count {

@@ -46,6 +46,9 @@ impl Binder<'_> {
             named.role = Role::Virtual;
         }
         let mut columns: Vec<_> = scope.iter().map(|named| named.column.clone()).zip(0..).collect();
+        if table.is_delta() {
+            scope = table.declared_order().into_iter().map(|index| scope[index].clone()).collect();
+        }
         let define = |name: &str, data_type: &DataType| Named {
             role: Role::Virtual,
             ..self.define(Some(&alias.into()), name, data_type)
@@ -60,7 +63,7 @@ impl Binder<'_> {
         }
         // The scan gives the members, which stay packed, and only rows that pass its filters become structs.
         let mut row_id = None;
-        if wanted.row_id && table.transactional() == Some(Transactional::Full) {
+        if wanted.row_id && (table.transactional() == Some(Transactional::Full) || table.is_delta()) {
             let members = VirtualColumn::ROW_ID.map(read).into_iter().flat_map(|member| {
                 [Expr::literal(Value::text(&member.name), DataType::String), member.column.expr()]
             });

@@ -3,6 +3,8 @@
 use llap_core::Result;
 
 use crate::ast::{Expr, Function, Join, JoinCondition, JoinKind, LateralView, Query, Relation, Sample};
+use crate::ast::{FILES_DATABASE, ObjectName};
+use crate::lexer::Kind;
 use crate::parser::Parser;
 
 impl Parser<'_> {
@@ -60,12 +62,22 @@ impl Parser<'_> {
         } else if self.peek(1) == "(" && self.peek(2) == "values" && self.eat("table") {
             let query = self.subquery()?;
             self.derived_table(query)?
+        } else if self.peek_kind(0) == Kind::String {
+            let name = self.files()?;
+            let stem = std::path::Path::new(&name.name).file_stem().unwrap_or_default().to_string_lossy();
+            let alias = self.alias()?.unwrap_or_else(|| stem.to_lowercase());
+            Relation::Table { name, alias: Some(alias) }
         } else if self.at_identifier() {
             self.table()?
         } else {
             return Err(self.unrecognized("join source"));
         };
         self.lateral_views(source)
+    }
+
+    /// The path of a file or a directory.
+    pub fn files(&mut self) -> Result<ObjectName> {
+        Ok(ObjectName { database: Some(FILES_DATABASE.to_owned()), name: self.string()? })
     }
 
     fn derived_table(&mut self, query: Box<Query>) -> Result<Relation> {
@@ -76,13 +88,15 @@ impl Parser<'_> {
 
     fn table(&mut self) -> Result<Relation> {
         let name = self.object_name()?;
+        if let Some(past) = self.past(&name)? {
+            return Ok(past);
+        }
         match (self.peek(0), self.peek(1)) {
             ("tablesample", _) => {
                 self.advance();
                 let sample = self.parenthesized(Self::sample)?;
                 Ok(Relation::Sample { name, alias: self.alias()?, sample })
             }
-            ("for", "system_time" | "system_version") => Err(self.unsupported("Time travel")),
             ("(", _) => Err(self.unsupported(format!("The table function {name}() in FROM"))),
             _ => Ok(Relation::Table { name, alias: self.alias()? }),
         }

@@ -22,6 +22,10 @@ pub(crate) type Outcome<T> = Result<T, Failure>;
 pub(crate) trait Backend: Send + Sync {
     async fn entry(&self, location: &Location) -> Outcome<Option<Entry>>;
 
+    async fn file_entry(&self, file: &Location) -> Outcome<Option<Entry>> {
+        self.entry(file).await
+    }
+
     /// Empty if the directory is missing.
     async fn list(&self, directory: &Location) -> Outcome<Vec<Entry>>;
 
@@ -42,6 +46,9 @@ pub(crate) trait Backend: Send + Sync {
 
     /// The file appears whole or not at all.
     async fn write(&self, file: &Location, content: Content<'_>) -> Outcome<()>;
+
+    /// The same, but false if the file exists, which then stays as it is.
+    async fn write_new(&self, file: &Location, bytes: &Bytes) -> Outcome<bool>;
 
     async fn create_directory(&self, directory: &Location) -> Outcome<()>;
 

@@ -50,6 +50,18 @@ impl Backend for Local {
         Ok(sync_all(&place(content, file.path())?)?)
     }
 
+    /// A link, unlike a rename, fails if its name is taken.
+    async fn write_new(&self, file: &Location, bytes: &Bytes) -> Outcome<bool> {
+        let temporary = parent_of(file.path()).join(temporary_name());
+        let changed = place(Content::Bytes(bytes), &temporary)?;
+        let linked = fs::hard_link(&temporary, file.path());
+        fs::remove_file(&temporary).ok();
+        match linked {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            linked => Ok(linked.and_then(|()| sync_all(&changed)).map(|()| true)?),
+        }
+    }
+
     async fn create_directory(&self, directory: &Location) -> Outcome<()> {
         Ok(sync_all(&create_directories(directory.path())?)?)
     }

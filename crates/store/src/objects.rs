@@ -145,6 +145,10 @@ impl Backend for Objects {
         })
     }
 
+    async fn file_entry(&self, file: &Location) -> Outcome<Option<Entry>> {
+        self.file(file).await
+    }
+
     async fn list(&self, directory: &Location) -> Outcome<Vec<Entry>> {
         let _request = self.requests.acquire().await?;
         let listed = self.store.list_with_delimiter(Some(&key_of(directory)?)).await?;
@@ -189,6 +193,15 @@ impl Backend for Objects {
 
     async fn write(&self, file: &Location, content: Content<'_>) -> Outcome<()> {
         self.upload(file, content.size()?, |range| async move { content.read(range) }).await
+    }
+
+    async fn write_new(&self, file: &Location, bytes: &Bytes) -> Outcome<bool> {
+        let _request = self.requests.acquire().await?;
+        let mode = object_store::PutMode::Create;
+        match self.store.put_opts(&key_of(file)?, bytes.clone().into(), mode.into()).await {
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),
+            result => Ok(result.map(|_| true)?),
+        }
     }
 
     async fn create_directory(&self, directory: &Location) -> Outcome<()> {

@@ -44,7 +44,13 @@ impl ParquetFile {
                 Some((first_leaf, pages)) => {
                     Ok(pages.keep(&self.decode_column(source, group, first_leaf, field, &pages)?, wanted))
                 }
-                None => Ok(evolution::missing(&field.data_type, wanted.iter().map(Range::len).sum())),
+                None => {
+                    let rows = wanted.iter().map(Range::len).sum();
+                    Ok(match super::delta::constant_of(&self.schema, column) {
+                        Some(text) => super::delta::repeated(text, rows),
+                        None => evolution::missing(&field.data_type, rows),
+                    })
+                }
             }
         };
         columns.iter().map(decode).collect()

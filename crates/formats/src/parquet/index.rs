@@ -13,7 +13,6 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::leaf::stored_type;
 use super::pages::{self, Page, PageStatistics};
 use super::{Failure, ParquetFile};
 use crate::{ByteSource, Index, evolution, stored_index};
@@ -123,7 +122,7 @@ impl ParquetFile {
     }
 
     pub(super) fn summary(&self, group: usize, column: usize) -> ColumnSummary {
-        if self.columns[column].is_none() {
+        if self.columns[column].is_none() && super::delta::constant_of(&self.schema, column).is_none() {
             return ColumnSummary::ALL_NULL;
         }
         let wanted = &self.schema.columns[column].data_type;
@@ -145,7 +144,7 @@ impl ParquetFile {
         let leaf = chunk.column_descr();
         let is_flat =
             leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0 && wanted.layout() != Layout::Nested;
-        Some((chunk, stored_type(leaf, wanted).filter(|_| is_flat)?))
+        Some((chunk, self.dialect.stored_type(leaf, wanted).filter(|_| is_flat)?))
     }
 
     fn bounds(

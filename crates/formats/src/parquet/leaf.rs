@@ -15,6 +15,7 @@ use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::delta::Calendars;
 use crate::evolution;
 
 pub const PROLEPTIC_KEY: &str = "writer.date.proleptic";
@@ -26,6 +27,8 @@ pub struct Dialect {
     /// of a zone that we do not know.
     int96_zone: Result<WriterZone, String>,
     session_zone: TimeZone,
+    /// Present for a file of a Delta table.
+    delta: Option<Calendars>,
 }
 
 impl Dialect {
@@ -45,7 +48,22 @@ impl Dialect {
             has_hybrid_dates: flag(PROLEPTIC_KEY) != Some(true),
             int96_zone: zone.map(|zone| WriterZone::new(zone, is_legacy)),
             session_zone: session_zone.clone(),
+            delta: None,
         }
+    }
+
+    pub(super) fn of_delta(self, calendars: Calendars) -> Self {
+        Self { has_hybrid_dates: calendars.of_dates, delta: Some(calendars), ..self }
+    }
+
+    /// [`stored_type`], in this file.
+    pub fn stored_type(&self, leaf: &ColumnDescriptor, wanted: &DataType) -> Option<DataType> {
+        let is_time = leaf.physical_type() == Physical::INT96 || time_unit(leaf).is_some();
+        let wants_time = matches!(wanted, DataType::Timestamp | DataType::TimestampLocalTz);
+        if self.delta.is_some() && is_time && wants_time {
+            return Some(wanted.clone());
+        }
+        stored_type(leaf, wanted)
     }
 
     /// Physical `values` as values of `wanted`.
@@ -53,7 +71,8 @@ impl Dialect {
         if values.null_count() == values.len() {
             return Ok(array::nulls(wanted, values.len()));
         }
-        let stored = stored_type(leaf, wanted).ok_or_else(|| evolution::mismatch(describe(leaf), wanted))?;
+        let stored =
+            self.stored_type(leaf, wanted).ok_or_else(|| evolution::mismatch(describe(leaf), wanted))?;
         let nulls = values.nulls().cloned();
         let values = match (stored.layout(), values.data_type()) {
             (Layout::Bytes, ArrowType::Binary) => Arc::new(BytesArray::from(values.as_binary::<i32>())),
@@ -86,7 +105,11 @@ impl Dialect {
     }
 
     fn wides(&self, leaf: &ColumnDescriptor, values: &ArrayRef) -> Result<Vec<i128>> {
+        let counted = |nanos, is_hybrid| if is_hybrid { proleptic_nanos(nanos) } else { nanos };
         Ok(match leaf.physical_type() {
+            Physical::INT96 if let Some(calendars) = self.delta => {
+                map_bytes(values, |bytes| counted(Self::int96_instant(bytes), calendars.of_int96))
+            }
             Physical::INT96 => {
                 let unknown =
                     |name| llap_core::Error::unsupported(format!("The writer's time zone {name:?}"));
@@ -96,7 +119,10 @@ impl Dialect {
             Physical::INT64 => {
                 let values = values.longs().values().iter();
                 match time_unit(leaf) {
-                    Some((nanos, _)) => values.map(|&value| i128::from(value) * nanos).collect(),
+                    Some((nanos, _)) => {
+                        let is_hybrid = self.delta.is_some_and(|calendars| calendars.of_dates);
+                        values.map(|&value| counted(i128::from(value) * nanos, is_hybrid)).collect()
+                    }
                     None => values.map(|&value| (value as u64).into()).collect(),
                 }
             }
@@ -104,11 +130,16 @@ impl Dialect {
         })
     }
 
-    /// Nanoseconds of the day, then a Julian day number, which Hive always reads in the hybrid calendar.
-    fn int96(bytes: &[u8], zone: &WriterZone) -> i128 {
+    /// Nanoseconds of the day, then a Julian day number.
+    fn int96_instant(bytes: &[u8]) -> i128 {
         let nanos = bytes.first_chunk().map_or(0, |&nanos| i64::from_le_bytes(nanos));
         let day = bytes.last_chunk().map_or(0, |&day| i32::from_le_bytes(day));
-        let instant = midnight(i64::from(day) - EPOCH_JULIAN_DAY) + i128::from(nanos);
+        midnight(i64::from(day) - EPOCH_JULIAN_DAY) + i128::from(nanos)
+    }
+
+    /// Hive always reads it in the hybrid calendar.
+    fn int96(bytes: &[u8], zone: &WriterZone) -> i128 {
+        let instant = Self::int96_instant(bytes);
         let second = i128::from(NANOS_PER_SECOND);
         let offset = zone
             .fixed_offset_seconds()

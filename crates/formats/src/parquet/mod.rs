@@ -4,6 +4,7 @@
 //! types, so what a value means is decided in one place, [`leaf`], by Hive's rules.
 
 mod decode;
+pub mod delta;
 mod fetch;
 mod index;
 mod leaf;
@@ -57,9 +58,15 @@ impl Format for Parquet {
         let groups = (0..metadata.num_row_groups())
             .filter(|&group| metadata.row_group(group).num_rows() > 0)
             .collect();
+        let schema = &delta::named_as_in_file(schema, metadata.file_metadata().schema())
+            .ok_or_else(|| source.corrupt("its table finds columns by their ids, and it has none"))?;
+        let mut dialect = Dialect::new(metadata.file_metadata(), &schema.settings.zone);
+        if schema.flag(delta::IS_DELTA) {
+            dialect = dialect.of_delta(delta::Calendars::of(metadata.file_metadata()));
+        }
         Ok(Box::new(ParquetFile {
             columns: locate_columns(&metadata, schema),
-            dialect: Dialect::new(metadata.file_metadata(), &schema.settings.zone),
+            dialect,
             schema: schema.clone(),
             metadata,
             groups,
@@ -82,6 +89,12 @@ impl Format for Parquet {
     fn reads_table_property(&self, key: &str) -> bool {
         key == BY_POSITION
     }
+}
+
+pub(crate) fn own_columns(source: &dyn ByteSource) -> Result<Vec<llap_core::Field>> {
+    let metadata = read_footer(source)?;
+    let schema = parquet::arrow::parquet_to_arrow_schema(metadata.file_metadata().schema_descr(), None);
+    llap_arrow::hive_fields(schema.map_err(|cause| source.corrupt(&cause.to_string()))?.fields())
 }
 
 struct ParquetFile {
@@ -132,6 +145,10 @@ impl FileReader for ParquetFile {
     fn extremes(&self, column: usize) -> Option<(Value, Value)> {
         let summaries = self.groups.iter().map(|&group| self.summary(group, column));
         exact_extremes(&self.schema.columns[column].data_type, summaries)
+    }
+
+    fn summaries(&self, column: usize) -> Option<Vec<llap_core::ColumnSummary>> {
+        Some(self.groups.iter().map(|&group| self.summary(group, column)).collect())
     }
 
     fn estimate(&self, _source: &dyn ByteSource) -> Result<Estimate> {
@@ -217,5 +234,8 @@ fn locate_columns(metadata: &ParquetMetaData, schema: &Schema) -> Vec<Option<usi
     }
     let by_name: HashMap<_, _> =
         fields.iter().map(|field| field.name().to_lowercase()).zip(first_leaves).rev().collect();
-    schema.columns.iter().map(|column| *by_name.get(&column.name.to_lowercase())?).collect()
+    let locate = |(index, column): (usize, &llap_core::Field)| {
+        (*by_name.get(&column.name.to_lowercase())?).filter(|_| delta::constant_of(schema, index).is_none())
+    };
+    schema.columns.iter().enumerate().map(locate).collect()
 }

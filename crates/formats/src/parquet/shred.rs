@@ -6,19 +6,30 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, UInt32Array};
 use llap_core::text::POWERS_OF_TEN;
 use llap_core::{Code, DataType, Error, Layout, Result};
-use parquet::basic::{LogicalType, Repetition, Type as Physical};
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{Type, TypePtr};
 
+use super::delta::Flavor;
 use super::write::failed;
 
 /// The type of a field, with the standard shapes for lists and maps.
-pub fn parquet_type(name: &str, data_type: &DataType, repetition: Repetition) -> Result<TypePtr> {
-    let optional = |name: &str, data_type: &DataType| parquet_type(name, data_type, Repetition::OPTIONAL);
+pub(super) fn field_type(field: &llap_core::Field, flavor: &mut Flavor) -> Result<TypePtr> {
+    parquet_type((&field.name, flavor.ids.next()), &field.data_type, Repetition::OPTIONAL, flavor)
+}
+
+fn parquet_type(
+    (name, id): (&str, Option<i32>),
+    data_type: &DataType,
+    repetition: Repetition,
+    flavor: &mut Flavor,
+) -> Result<TypePtr> {
     let group = |name: &str, repetition, logical, fields| {
         let group = Type::group_type_builder(name).with_repetition(repetition).with_logical_type(logical);
-        group.with_fields(fields).build().map(Arc::new).map_err(failed)
+        let id = id.filter(|_| repetition != Repetition::REPEATED);
+        group.with_id(id).with_fields(fields).build().map(Arc::new).map_err(failed)
     };
-    let leaf = |physical| Type::primitive_type_builder(name, physical).with_repetition(repetition);
+    let leaf =
+        |physical| Type::primitive_type_builder(name, physical).with_repetition(repetition).with_id(id);
     let annotated = |physical, logical| leaf(physical).with_logical_type(Some(logical));
     let leaf = match data_type {
         DataType::Boolean => leaf(Physical::BOOLEAN),
@@ -29,6 +40,10 @@ pub fn parquet_type(name: &str, data_type: &DataType, repetition: Repetition) ->
         DataType::Float => leaf(Physical::FLOAT),
         DataType::Double => leaf(Physical::DOUBLE),
         DataType::Date => annotated(Physical::INT32, LogicalType::Date),
+        DataType::Timestamp | DataType::TimestampLocalTz if flavor.is_delta => {
+            let is_instant = *data_type == DataType::TimestampLocalTz;
+            annotated(Physical::INT64, LogicalType::timestamp(is_instant, TimeUnit::MICROS))
+        }
         DataType::Timestamp => leaf(Physical::INT96),
         DataType::Binary => leaf(Physical::BYTE_ARRAY),
         DataType::String | DataType::Varchar(_) | DataType::Char(_) => {
@@ -47,11 +62,15 @@ pub fn parquet_type(name: &str, data_type: &DataType, repetition: Repetition) ->
                 .with_scale(scale.into())
         }
         DataType::Array(item) => {
-            let items = group("list", Repetition::REPEATED, None, vec![optional("element", item)?])?;
+            let item = parquet_type(("element", None), item, Repetition::OPTIONAL, flavor)?;
+            let items = group("list", Repetition::REPEATED, None, vec![item])?;
             return group(name, repetition, Some(LogicalType::List), vec![items]);
         }
         DataType::Map(key, value) => {
-            let entry = vec![parquet_type("key", key, Repetition::REQUIRED)?, optional("value", value)?];
+            let entry = vec![
+                parquet_type(("key", None), key, Repetition::REQUIRED, flavor)?,
+                parquet_type(("value", None), value, Repetition::OPTIONAL, flavor)?,
+            ];
             return group(
                 name,
                 repetition,
@@ -60,7 +79,7 @@ pub fn parquet_type(name: &str, data_type: &DataType, repetition: Repetition) ->
             );
         }
         DataType::Struct(fields) => {
-            let fields = fields.iter().map(|field| optional(&field.name, &field.data_type));
+            let fields = fields.iter().map(|field| field_type(field, flavor));
             return group(name, repetition, None, fields.collect::<Result<_>>()?);
         }
         _ => return Err(Error::unsupported(format!("Type {data_type} in a Parquet file"))),

@@ -11,7 +11,7 @@ use llap_core::java_time::{EPOCH_JULIAN_DAY, hybrid_day};
 use llap_core::text::calendar::split;
 use llap_core::{Code, DataType, Error, Layout, Result};
 use parking_lot::Mutex;
-use parquet::basic::{Compression, GzipLevel, Repetition, ZstdLevel};
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
 use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
 use parquet::errors::{ParquetError, Result as ParquetResult};
@@ -20,8 +20,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnPath, Type};
 
+use super::delta::{Flavor, IS_DELTA};
 use super::leaf::PROLEPTIC_KEY;
-use super::shred::{Leaf, parquet_type, shred};
+use super::shred::{Leaf, field_type, shred};
 use crate::{FileWriter, ForEach, Schema};
 
 pub struct Writer {
@@ -35,10 +36,8 @@ pub fn failed(error: impl Into<ParquetError>) -> Error {
 
 impl Writer {
     pub fn new(schema: &Arc<Schema>) -> Result<Self> {
-        let fields = schema
-            .columns
-            .iter()
-            .map(|field| parquet_type(&field.name, &field.data_type, Repetition::OPTIONAL));
+        let mut flavor = Flavor::of(schema);
+        let fields = schema.columns.iter().map(|field| field_type(field, &mut flavor));
         let root = Type::group_type_builder("hive_schema").with_fields(fields.collect::<Result<_>>()?);
         let file = SerializedFileWriter::new(
             Vec::new(),
@@ -88,6 +87,10 @@ impl FileWriter for Writer {
     fn finish(mut self: Box<Self>, out: &mut Vec<u8>) -> Result<()> {
         self.file.finish().map_err(failed)?;
         self.drain(out)
+    }
+
+    fn extension(&self) -> &'static str {
+        if self.schema.flag(IS_DELTA) { ".parquet" } else { "" }
     }
 }
 
@@ -153,6 +156,10 @@ fn encode<'a>(
             ColumnWriter::BoolColumnWriter(to) => write_all!(to, values.bools().values().iter()),
             ColumnWriter::Int32ColumnWriter(to) => {
                 write_all!(to, values.longs().values().iter().map(|&value| value as i32))
+            }
+            // A Delta table's timestamps are microseconds.
+            ColumnWriter::Int64ColumnWriter(to) if values.layout() == Layout::Wide => {
+                write_all!(to, values.wides().values().iter().map(|nanos| nanos.div_euclid(1000) as i64))
             }
             ColumnWriter::Int64ColumnWriter(to) => {
                 to.write_batch(values.longs().values(), definitions, repetitions)?

@@ -16,12 +16,14 @@ use super::load::{Loader, OpenFile, OpenFiles, Selection};
 use super::source::{Opener, Source};
 use crate::acid::{Identities, RowSet};
 
-/// Where the files of a group lie in a full transactional table.
+/// Where the files of a group lie in a full transactional table, or what a Delta log says of them.
 pub(super) struct Origins {
     /// Stands for all that decides which rows are live. None if all are.
     pub mask: Option<u64>,
     /// None for a file that has left the table.
     pub files: Vec<Option<Origin>>,
+    /// The same for a Delta table, which has none of those. Empty for any other.
+    pub logged: Vec<Option<super::LoggedFile>>,
 }
 
 #[derive(Clone)]
@@ -44,11 +46,12 @@ impl Origins {
         };
         let kept = old.filter(|old| files.iter().zip(&old.files).all(is_same)).and_then(|old| old.mask);
         let mask = files.iter().flatten().any(Origin::hides_rows).then(|| kept.unwrap_or_else(new_id));
-        Self { mask, files }
+        Self { mask, files, logged: Vec::new() }
     }
 
     pub fn hides_rows(&self, file: usize) -> bool {
         self.files[file].as_ref().is_some_and(Origin::hides_rows)
+            || self.logged.get(file).and_then(Option::as_ref).is_some_and(super::LoggedFile::hides_rows)
     }
 }
 
@@ -128,6 +131,9 @@ impl Loader {
             let offsets = selection.units(&**reader).map(|unit| reader.row_offsets(&**source, unit));
             return Ok(array::longs(offsets.collect::<Result<Vec<_>>>()?.concat(), None));
         }
+        if let Some(logged) = selection.origins.as_ref().and_then(|it| it.logged.get(file)?.as_ref()) {
+            return self.logged_values(selection, (file, logged), column, open);
+        }
         let origin = origin_of(selection, file)
             .ok_or_else(|| Error::internal("The table's rows have no identities"))?;
         let identities = self.identities(selection, (file, origin), open)?;
@@ -181,7 +187,7 @@ impl Loader {
     }
 
     /// Leaves the file for the load's stored columns.
-    fn keep_open<'a>(
+    pub(super) fn keep_open<'a>(
         &self,
         selection: &Selection,
         file: usize,

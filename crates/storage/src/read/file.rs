@@ -139,6 +139,10 @@ impl DataFile {
         if let Origin::Remote(entry, _) = &self.origin { Some(entry) } else { None }
     }
 
+    pub(super) fn stores(&self) -> Option<&Stores> {
+        if let Origin::Remote(_, stores) = &self.origin { Some(stores) } else { None }
+    }
+
     /// What tells this version from all others, in any process. None for the start of a growing file,
     /// which a later file of that name could not be told from.
     pub(super) fn lasting_version(&self) -> Option<impl serde::Serialize> {
@@ -147,7 +151,7 @@ impl DataFile {
             Origin::Local(Version { inode: (_, inode), modified, changed, .. }) => {
                 ((*inode, *modified, *changed), None)
             }
-            Origin::Remote(entry, _) if entry.is_prefix => return None,
+            Origin::Remote(entry, _) if entry.is_prefix && entry.modified_millis == 0 => return None,
             Origin::Remote(entry, _) => {
                 let modified = if entry.tag.is_some() { 0 } else { entry.modified_millis };
                 ((0, (modified, 0), (0, 0)), entry.tag.as_deref())

@@ -58,7 +58,7 @@ pub(super) struct PlacedGroup {
     pub group: Arc<Group>,
     /// The partition of each file, or [`GONE`].
     pub partitions: Vec<u32>,
-    /// Present in a full transactional table.
+    /// Present in a full transactional table, and in a Delta table.
     pub origins: Option<Arc<Origins>>,
 }
 

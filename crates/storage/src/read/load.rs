@@ -280,8 +280,7 @@ impl Loader {
             wanted.value(member)
                 && if selection.unit.is_some() { may_match(0, 0, member) } else { file_may_match(member) }
         });
-        let pruned = wanted.count_set_bits() - kept.count_set_bits();
-        if pruned * LEAST_PRUNED_SHARE < wanted.count_set_bits() { wanted.clone() } else { kept }
+        if is_worth_pruning(wanted, &kept) { kept } else { wanted.clone() }
     }
 
     fn read_indexes(
@@ -441,6 +440,10 @@ impl Selection {
     pub fn key(&self, item: Item) -> Key {
         Key { group: self.group.id, position: self.unit.unwrap_or(0), item }
     }
+}
+
+pub(super) fn is_worth_pruning(wanted: &BooleanBuffer, kept: &BooleanBuffer) -> bool {
+    (wanted.count_set_bits() - kept.count_set_bits()) * LEAST_PRUNED_SHARE >= wanted.count_set_bits()
 }
 
 fn label(group: &Group, entry: &Entry) -> Label {
