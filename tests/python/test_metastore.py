@@ -205,10 +205,6 @@ def test_hive_takes_our_transactional_table(hive, attached):
 
 FOREIGN = {
     "iceberg": ("TBLPROPERTIES ('table_type' = 'ICEBERG')", "an Iceberg table"),
-    "delta": (
-        "STORED AS SEQUENCEFILE TBLPROPERTIES ('spark.sql.sources.provider' = 'DELTA')",
-        "a Delta Lake table",
-    ),
     "hudi": ("STORED AS PARQUET TBLPROPERTIES ('spark.sql.sources.provider' = 'hudi')", "a Hudi table"),
     "spark": (
         "STORED AS SEQUENCEFILE TBLPROPERTIES ('spark.sql.sources.provider' = 'csv')",

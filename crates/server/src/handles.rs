@@ -28,6 +28,8 @@ struct Open {
 struct OpenSession {
     connection: u64,
     session: Session,
+    /// Of the protocol, as agreed with its client.
+    version: i32,
     used: Instant,
 }
 
@@ -39,9 +41,9 @@ struct OpenOperation {
 }
 
 impl Handles {
-    pub fn add_session(&self, connection: u64, session: Session) -> Handle {
+    pub fn add_session(&self, connection: u64, session: Session, version: i32) -> Handle {
         let handle = Handle::random();
-        self.0.lock().sessions.insert(handle, OpenSession { connection, session, used: Instant::now() });
+        self.0.lock().sessions.insert(handle, OpenSession { connection, session, version, used: Instant::now() });
         handle
     }
 
@@ -73,6 +75,12 @@ impl Handles {
             Some((handle, found.operation.clone()))
         };
         handle.and_then(find).ok_or_else(|| Failure::of_request("Invalid OperationHandle"))
+    }
+
+    /// That of an operation's session.
+    pub fn version_of(&self, operation: Handle) -> Option<i32> {
+        let open = self.0.lock();
+        Some(open.sessions.get(&open.operations.get(&operation)?.session)?.version)
     }
 
     /// Whether it names a session or an operation that somebody other than `user` logged in for, or that

@@ -157,7 +157,7 @@ impl Service {
                 key => session.set(key, value)?,
             }
         }
-        let handle = self.handles.add_session(caller.connection, session);
+        let handle = self.handles.add_session(caller.connection, session, version(request));
         let configuration = Value::text_map([
             ("hive.server2.thrift.resultset.default.fetch.size", "1000"),
             ("hive.default.nulls.last", "true"),
@@ -269,8 +269,14 @@ impl Service {
     }
 
     fn schema(&self, request: &Struct) -> Response {
-        let (_, operation) = self.operation(request)?;
-        Ok(Struct::new().with(2, row_set::schema(operation.columns.as_deref().unwrap_or_default())))
+        let (handle, operation) = self.operation(request)?;
+        let mut columns = operation.columns.as_deref().unwrap_or_default().to_vec();
+        // Older clients, such as PyHive, fail on a type that they do not know. Its values are text anyway.
+        if self.handles.version_of(handle).is_some_and(|version| version < NEWEST_VERSION) {
+            let instants = columns.iter_mut().filter(|it| it.data_type == llap_core::DataType::TimestampLocalTz);
+            instants.for_each(|column| column.data_type = llap_core::DataType::String);
+        }
+        Ok(Struct::new().with(2, row_set::schema(&columns)))
     }
 
     fn fetch(&self, request: &Struct, caller: &Caller) -> Response {

@@ -69,7 +69,7 @@ impl Protected {
 
     fn add_table(&mut self, catalog: &dyn Catalog, table: &Table) -> Result<()> {
         let partitions = catalog.partitions(table.id)?;
-        self.extend(partitions.iter().map(|it| &it.storage.location).chain([&table.storage.location]));
+        self.extend(partitions.iter().map(|it| &it.storage.location).chain([table.directory()]));
         Ok(())
     }
 

@@ -82,7 +82,7 @@ impl SessionCatalog {
                 return Ok(old);
             }
             changes.push(Change::DropTable { table_id: old.id });
-            self.engine.storage.forget(old.id);
+            self.engine.forget_table(old.id);
         }
         let (table_id, _) = self.new_temporary_table()?;
         changes.push(Change::CreateTable(Table { id: table_id, ..table }, TableDetails::default()));
@@ -110,6 +110,15 @@ impl SessionCatalog {
         let mut tables = self.engine.catalog().tables(database)?;
         tables.extend(self.temporary().map_or(Ok(Vec::new()), |catalog| catalog.tables(database))?);
         Ok(tables)
+    }
+
+    /// As [`Catalog::table`], but a Delta table has the catalog's definition and not its log's.
+    pub fn stored_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
+        let temporary = self.temporary().filter(|_| name.database != FILES_DATABASE);
+        match temporary.map_or(Ok(None), |catalog| catalog.table(name))? {
+            Some(table) => Ok(Some(table)),
+            None => self.engine.catalog().table(name),
+        }
     }
 
     fn temporary(&self) -> Option<&SqliteCatalog> {
@@ -148,10 +157,9 @@ impl Catalog for SessionCatalog {
     }
 
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
-        let temporary = self.temporary().filter(|_| name.database != FILES_DATABASE);
-        match temporary.map_or(Ok(None), |catalog| catalog.table(name))? {
-            Some(table) => Ok(Some(table)),
-            None => self.engine.catalog().table(name),
+        match self.stored_table(name)? {
+            Some(table) if table.is_delta() => Ok(Some(self.engine.storage.delta_present(&table)?.table.clone())),
+            table => Ok(table),
         }
     }
 
@@ -172,7 +180,7 @@ impl Catalog for SessionCatalog {
     }
 
     fn statistics(&self, table_id: u64) -> Result<Option<Arc<Statistics>>> {
-        self.holder(table_id).statistics(table_id)
+        if llap_storage::delta::is_past(table_id) { Ok(None) } else { self.holder(table_id).statistics(table_id) }
     }
 
     fn journal(&self) -> Result<Vec<JournalEntry>> {
@@ -217,7 +225,7 @@ impl Drop for SessionCatalog {
         let Some(Temporary { catalog, directory }) = self.temporary.get() else { return };
         for database in catalog.database_names().unwrap_or_default() {
             for table in catalog.tables(&database).unwrap_or_default() {
-                self.engine.storage.forget(table.id);
+                self.engine.forget_table(table.id);
             }
         }
         // Whatever stays is removed at the next start.

@@ -136,7 +136,7 @@ impl Planner<'_> {
         self.note(id, &old, Some(new), edit);
         if !old.partition_columns.is_empty() {
             self.change_partitions(&target, &old, new, edit)?;
-        } else if !matches!(old.kind, TableKind::View { .. }) {
+        } else if !matches!(old.kind, TableKind::View { .. }) && !old.is_delta() {
             // An analysis that finds Hive's count leaves Hive's statistics alone.
             let counted = definition::parameters(raw, table::PARAMETERS).remove(statistics::ROWS);
             let is_confirmed = edit.rows().is_some_and(|rows| counted == Some(rows.to_string()));

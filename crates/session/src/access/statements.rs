@@ -222,6 +222,6 @@ fn check_binds(context: &Context, table: &Table, policy: &Policy) -> Result<()> 
     let mut guard = Guard::default();
     guard.add(policy);
     let query = format!("SELECT * FROM {}.{}", quoted(&table.name.database), quoted(&table.name.name));
-    let (query, trial) = (llap_parser::parse_query(&query)?, Trial(context.engine().catalog(), guard));
+    let (query, trial) = (llap_parser::parse_query(&query)?, Trial(context.catalog(), guard));
     llap_binder::bind_query(&query, &trial, &llap_binder::Options::default(), &context.environment).map(drop)
 }

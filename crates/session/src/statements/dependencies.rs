@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use llap_catalog::{Catalog, Partition};
+use llap_catalog::Partition;
 use llap_core::array::{self, AsLayout};
 use llap_core::{Result, Table, TableName};
 use llap_plan::{Expr, Node, Query, Scan, walk};
@@ -106,7 +106,7 @@ fn selected_partitions(context: &Context, table: &Table, scan: &Scan) -> Result<
     let prunes = |filter: &&Expr| {
         !walk::reads(filter, &|id| !key_of.contains_key(&id)) && llap_functions::is_deterministic(filter)
     };
-    let mut partitions = context.catalog().partitions(table.id)?;
+    let mut partitions = context.partitions(table)?;
     for filter in scan.filters.iter().filter(prunes) {
         let column = |id| {
             let data_type = &table.partition_columns[key_of[&id]].data_type;

@@ -51,7 +51,7 @@ impl<'a> Spec<'a> {
 
     pub fn find_one(&self, context: &Context) -> Result<Partition> {
         let values = self.complete()?;
-        context.catalog().partition(self.table.id, &values)?.ok_or_else(|| {
+        self.find_all(context)?.pop().ok_or_else(|| {
             let name = partition_name(&self.table.partition_columns, &values);
             Error::new(Code::PartitionNotFound, format!("Partition not found {name}"))
         })
@@ -68,6 +68,15 @@ impl<'a> Spec<'a> {
 
     /// The partitions that have the values given.
     pub fn find_all(&self, context: &Context) -> Result<Vec<Partition>> {
+        if self.table.is_delta() {
+            let wanted = super::delta::typed_spec(self.table, self.values.iter().map(Option::as_ref));
+            let all = context.partitions(self.table)?;
+            let has = |it: &&Partition| {
+                let own = super::delta::typed_spec(self.table, it.values.iter().map(Some));
+                wanted.iter().zip(own).all(|(wanted, own)| wanted.is_none() || *wanted == own)
+            };
+            return Ok(all.iter().filter(has).cloned().collect());
+        }
         if let Ok(values) = self.complete() {
             return Ok(Vec::from_iter(context.catalog().partition(self.table.id, &values)?));
         }

@@ -37,6 +37,14 @@ pub fn table(table: &Table, details: &TableDetails, is_qualified: bool) -> Strin
     }
     text.extend(storage.buckets.as_ref().map(buckets));
     text.extend(storage.skew.as_ref().map(skew));
+    if table.is_delta() {
+        let implied = ["llap.delta.", "spark.sql.", "delta.constraints.", "delta.columnMapping.maxColumnId"];
+        table_properties.retain(|key, _| !implied.iter().any(|prefix| key.starts_with(prefix)));
+        text += &format!("STORED BY DELTA\nLOCATION\n  {}\n", string(&storage.location));
+        text += &properties("TBLPROPERTIES (", &table_properties, "");
+        text.extend(details.constraints.iter().map(|rule| constraint(table, rule)));
+        return text;
+    }
     text += &format!("ROW FORMAT SERDE \n  {} \n", string(&storage.serde));
     let mut serde_properties = storage.serde_properties.clone();
     serde_properties.retain(|key, value| key != "serialization.format" || value != "1");

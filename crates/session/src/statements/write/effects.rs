@@ -19,13 +19,7 @@ pub fn split(table: &Table, rows: &Rows) -> Result<Effects> {
         return Err(Error::internal("The rows of a change have no effect"));
     };
     let effects = effects.longs().values();
-    if effects.contains(&(Effect::Ambiguous as i64)) {
-        let message = format!(
-            "Cardinality Violation in Merge statement: two source rows match one row of {}",
-            table.name
-        );
-        return Err(Error::new(Code::Execution, message));
-    }
+    check_unambiguous(table, rows)?;
     let except = |left_out: Effect, columns: &mut dyn Iterator<Item = _>| {
         let is_kept: Vec<_> = effects.iter().map(|effect| *effect != left_out as i64).collect();
         let filter = FilterBuilder::new(&BooleanArray::from(is_kept)).optimize().build();
@@ -38,4 +32,15 @@ pub fn split(table: &Table, rows: &Rows) -> Result<Effects> {
         added: except(Effect::Delete, &mut values.iter())?,
         removed: except(Effect::Insert, &mut [row_id].into_iter().chain(partition))?,
     })
+}
+
+pub fn check_unambiguous(table: &Table, rows: &Rows) -> Result<()> {
+    if rows.columns.last().is_some_and(|effects| effects.longs().values().contains(&(Effect::Ambiguous as i64))) {
+        let message = format!(
+            "Cardinality Violation in Merge statement: two source rows match one row of {}",
+            table.name
+        );
+        return Err(Error::new(Code::Execution, message));
+    }
+    Ok(())
 }
