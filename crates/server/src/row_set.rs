@@ -18,7 +18,7 @@ pub fn schema(columns: &[Field]) -> Struct {
 }
 
 /// `TTypeId`.
-fn type_id(data_type: &DataType) -> i32 {
+pub fn type_id(data_type: &DataType) -> i32 {
     match data_type {
         DataType::Boolean => 0,
         DataType::TinyInt => 1,
