@@ -99,7 +99,6 @@ def test_the_settings_file_works_with_its_comments_removed(tmp_path, start_daemo
     defaults = {node.findtext("name"): node.findtext("value") for node in root}
     assert "--role daemon" in root.findtext("property[name='llap.cluster.tasks.only']/description")
     root.find("property[name='hive.exec.reducers.max']/value").text = "77"
-    root[:] = [node for node in root if node.findtext("value")]
     (tmp_path / "data").mkdir()
     ElementTree.ElementTree(root).write(tmp_path / "data/hive-site.xml")
     with Sql(start_daemon().port) as sql:
@@ -119,6 +118,13 @@ def test_a_bad_setting_says_where_it_is(tmp_path):
     [
         ("serve --web-port 0", "--port"),
         ("serve --port 0", "--web-port"),
+        ("serve --port 0 --web-port 0", "--flight-port"),
+        (
+            "serve --port 0 --web-port 0 --hiveconf hive.server2.transport.mode=all",
+            "hive.server2.thrift.http.port",
+        ),
+        ("serve --role daemon --name a --hiveconf hive.llap.daemon.rpc.port=0", "--web-port"),
+        ("serve --role daemon --name a --hiveconf hive.llap.daemon.rpc.port=0 --web-port 0", "--flight-port"),
         ("serve --role daemon --name a --web-port 0", "hive.llap.daemon.rpc.port"),
     ],
 )

@@ -41,6 +41,8 @@ def packaged(tmp_path_factory):
           <property name="hive.metastore.uris" value="thrift://metastore:9083"/>
           <property name="hive.server2.enable.doAs" value="true"/>
           <property name="hive.llap.daemon.rpc.port" value="15001"/>
+          <property name="llap.flight.port" value="32010"/>
+          <property name="llap.ranger.policy.file" value="of-the-coordinator.json"/>
           <property name="hive.llap.daemon.num.executors" value="1"/>
           <property name="javax.jdo.option.ConnectionPassword" value="of the metastore"/>
           <property name="fs.s3a.access.key" value="of the site"/>
@@ -107,6 +109,7 @@ def test_the_manifests_hold_the_settings(packaged):
         "fs.s3a.access.key": "of the site",
         "hive.llap.daemon.num.executors": "6",
         "hive.llap.io.threadpool.size": "2",
+        "llap.flight.port": "0",
         "hive.llap.io.memory.size": str(6 << 30),
     }.items() <= settings.items()
     assert not any("metastore" in value for value in settings.values())
@@ -144,6 +147,7 @@ def test_the_unit_starts_the_tarballs_daemon(packaged, tmp_path):
     command = unit.read_text().replace("\\\n", "").split("ExecStart=")[1].splitlines()[0]
     command = command.replace("${CREDENTIALS_DIRECTORY}", "conf").replace("${STATE_DIRECTORY}", "state")
     alone = hiveconf(["hive.llap.daemon.service.hosts=", "llap.cluster.bind.host=127.0.0.1"])
+    alone.append("--web-port=0")
     environment = {**os.environ, "HIVE_CONF_DIR": "conf"}
     with subprocess.Popen(
         command.split() + alone, cwd=tmp_path, env=environment, stdout=subprocess.PIPE

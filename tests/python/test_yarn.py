@@ -127,6 +127,10 @@ def test_the_life_of_two_services(yarn, start_daemon):
     }
     assert (status["desiredInstances"], status["liveInstances"], status["launchingInstances"]) == (2, 2, 0)
 
+    for daemon in status["runningInstances"]:
+        with urllib.request.urlopen(daemon["statusUrl"]) as reply:
+            assert json.load(reply)["status"] == "STARTED"
+
     listing = yarn.run("hdfs", "dfs", "-ls", ".yarn/package/LLAP").splitlines()[1:]
     assert [line.split()[0] for line in listing] == ["-rw-------"] * 4
     for pid in yarn.members("sales", "daemon").values():

@@ -67,12 +67,12 @@ pub fn servers(quorum: &str, namespace: &str) -> Result<Vec<Endpoint>> {
 }
 
 fn ensemble(setting: Lookup) -> Result<Ensemble> {
-    let required = |key| setting(key).ok_or_else(|| format!("ZooKeeper needs the setting {key}"));
+    let required = |key| setting(key).ok_or_else(|| format!("ZooKeeper needs --hiveconf {key}=VALUE"));
     if setting("hive.zookeeper.ssl.client.enable").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Err("hive.zookeeper.ssl.client.enable=true is not supported".into());
     }
     let port = required("hive.zookeeper.client.port")?.parse();
-    let port = port.map_err(|_| "hive.zookeeper.client.port is no port number")?;
+    let port = port.map_err(|_| "hive.zookeeper.client.port must be from 0 to 65535")?;
     let timeout = required("hive.zookeeper.session.timeout")?;
     // Unlike in other settings, a bare number is in milliseconds.
     let timeout = timeout.parse().map(Duration::from_millis).ok().or(llap_session::parse_duration(&timeout));

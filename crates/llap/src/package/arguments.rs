@@ -112,7 +112,7 @@ pub struct Arguments {
     #[arg(long, ignore_case = true, value_parser = ["RFA", "query-routing", "console"], help_heading = JVM)]
     logger: Option<String>,
     #[arg(short = 'j', long, value_name = "JARS", help_heading = JVM)]
-    auxjars: Option<String>,
+    pub auxjars: Option<String>,
     #[arg(long, value_name = "BOOL", help_heading = JVM)]
     auxhive: Option<String>,
     #[arg(short = 'h', long, value_name = "BOOL", help_heading = JVM)]
@@ -125,7 +125,7 @@ impl Arguments {
     /// One for each flag that was given and has no effect.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let (no_jars, no_hbase) =
-            ("a function's jars reach the daemons with the query", "llap reads no HBase");
+            ("give the jars to the coordinator, which sends them to the daemons", "llap reads no HBase");
         let flags = [
             ("args", self.args.is_some(), "a daemon is no JVM"),
             ("xmx", self.xmx.and(self.size).is_some(), "queries and the cache share --size"),

@@ -54,7 +54,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (name, mode, text) in texts {
         files::write(&output.join(name), mode, |file| file.write_all(&text))?;
     }
-    print!("{}", summary(&service, &output));
+    print!("{}", summary(&service, arguments, &output));
 
     if arguments.start_immediately {
         let script = output.join("run.sh");
@@ -74,7 +74,7 @@ fn create(directory: &Path) -> Result<std::path::PathBuf> {
     Ok(path.map_err(|cause| Error::io(format_args!("create {}", directory.display()), cause))?)
 }
 
-fn summary(service: &Service, output: &Path) -> String {
+fn summary(service: &Service, arguments: &Arguments, output: &Path) -> String {
     let (name, unit) = (&service.name, service.name_of(&service.daemons));
     let mut settings = vec![(SECRET_FILE, output.join(service.secret_name()).display().to_string())];
     if service.uses_zookeeper() {
@@ -84,6 +84,7 @@ fn summary(service: &Service, output: &Path) -> String {
     } else {
         settings.push((HOSTS, kubernetes::hosts(service)));
     }
+    settings.extend(arguments.auxjars.clone().map(|jars| ("hive.aux.jars.path", jars)));
     let flag = |(key, value)| format!(" \\\n    --hiveconf {}", quote(&format!("{key}={value}")));
     let flags: String = settings.into_iter().map(flag).collect();
     let hosts =

@@ -12,9 +12,16 @@ pub const REGISTRY_USER: &str = "hive.llap.zk.registry.user";
 pub const SECRET_FILE: &str = "llap.cluster.secret.file";
 const CACHE: &str = "hive.llap.io.memory.size";
 const EXECUTORS: &str = "hive.llap.daemon.num.executors";
-/// In a site file, they describe the one member that reads it.
-const OF_THIS_MACHINE: [&str; 3] =
-    ["llap.cluster.advertised.host", "llap.cluster.bind.host", "llap.cluster.instance"];
+/// In a site file, they describe the one member that reads it, or name files that only a coordinator has.
+const OF_THIS_MACHINE: [&str; 7] = [
+    "hive.aux.jars.path",
+    "llap.audit.log",
+    "llap.cluster.advertised.host",
+    "llap.cluster.bind.host",
+    "llap.cluster.instance",
+    "llap.cluster.other.services",
+    "llap.ranger.policy.file",
+];
 
 pub const DEFAULT_PORT: u16 = 15001;
 const MB: usize = 1 << 20;
@@ -68,6 +75,10 @@ impl Service {
         let setting = llap_session::read_settings(&data_dir, &given)?;
         let mut settings = llap_session::portable_settings(&data_dir, &given)?;
         settings.retain(|key, _| !OF_THIS_MACHINE.contains(&key.as_str()));
+        // A port in the site files is one that two services on a host would both ask for.
+        if let Some(port) = settings.get_mut(crate::flight::PORT).filter(|port| !port.is_empty()) {
+            *port = "0".into();
+        }
         settings.extend(given.iter().cloned());
         settings.retain(|_, value| !value.is_empty());
 
@@ -77,7 +88,6 @@ impl Service {
         for key in [HOSTS, PORT, SECRET_FILE] {
             settings.remove(key);
         }
-        // A port in the site files is one that two services on a host would both ask for.
         let port = arguments.hiveconf.iter().rfind(|(key, _)| key == PORT).map(|(_, port)| port.parse());
         let port = port.transpose().map_err(|_| format!("{PORT} must be a number up to 65535"))?;
         let mut default = |key: &str, value: String| _ = settings.entry(key.to_owned()).or_insert(value);
@@ -142,14 +152,15 @@ impl Service {
     /// The arguments of `llap` for a member. They hold no text of a user's but the name.
     pub fn command(&self, component: &Component, data_dir: &str, own: &[(&str, &str)]) -> Vec<String> {
         let (role, name, memory_mb) = (component.role, &self.name, component.memory_mb());
-        let command = format!(
-            "serve --role={role} --name={name} --memory={memory_mb}m --data-dir={data_dir} --web-port=0"
-        );
+        let command =
+            format!("serve --role={role} --name={name} --memory={memory_mb}m --data-dir={data_dir}");
         let hosts = format!("@{name}");
         let settings =
             self.uses_zookeeper().then_some((HOSTS, hosts.as_str())).into_iter().chain(own.iter().copied());
         let settings = settings.map(|(key, value)| format!("--hiveconf={key}={value}"));
-        command.split(' ').map(str::to_owned).chain(settings).collect()
+        // A daemon takes the usual one if it is free, where dashboards look for it.
+        let web_port = (component.role != self.daemons.role).then_some("--web-port=0");
+        command.split(' ').chain(web_port).map(str::to_owned).chain(settings).collect()
     }
 
     /// Of a component in Kubernetes and in systemd.

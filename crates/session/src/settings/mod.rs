@@ -241,7 +241,8 @@ fn check(key: &str, value: &str, scope: Scope) -> Result<Option<String>> {
     let invalid = |message| Err(Error::new(Code::InvalidSetting, message));
     if let Some(setting) = find(key) {
         // An empty value is how a later source takes back one that has no default.
-        if !setting.kind.accepts(value) && !(value.is_empty() && setting.default.is_empty()) {
+        let is_unset = value.is_empty() && setting.default.is_empty();
+        if !is_unset && !setting.kind.accepts(value) {
             return invalid(format!(
                 "Invalid value '{value}' for {key}: expected {}",
                 setting.kind.expectation()

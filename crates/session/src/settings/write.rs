@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use llap_core::{Code, Error, Result};
 
-use super::{Scope, Setting, keys};
+use super::{Kind, Scope, Setting, keys};
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 const INTRODUCTION: &str = "\
@@ -42,13 +42,13 @@ pub fn annotated_site_file() -> String {
 }
 
 fn annotate(setting: &Setting) -> String {
-    let description = escape(&without_links(setting.description).replace('`', ""));
-    let property = format!(
-        "  <property>\n    <name>{}</name>\n    <value>{}</value>\n    <description>{description} Takes {}.</description>\n  </property>",
-        setting.key,
-        escape(setting.default),
-        escape(&setting.kind.expectation()),
-    );
+    let mut description = without_links(setting.description).replace('`', "");
+    if !matches!(setting.kind, Kind::Text | Kind::Flag) {
+        description += &format!(" It takes {}.", setting.kind.expectation());
+    }
+    let parts = [("name", setting.key), ("value", setting.default), ("description", &description)];
+    let parts = parts.map(|(tag, text)| format!("    <{tag}>{}</{tag}>\n", escape(text)));
+    let property = format!("  <property>\n{}  </property>", parts.concat());
     // A comment cannot hold two hyphens in a row.
     format!("\n  <!--\n{}\n  -->\n", property.replace("--", "-&#45;"))
 }
