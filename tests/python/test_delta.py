@@ -15,10 +15,12 @@ from deltalake import DeltaTable, QueryBuilder, WriterProperties, write_deltalak
 from pyhive import hive
 from pyhive.exc import OperationalError
 
+import clusters
+from bench.cluster import Cluster
 from bench.daemon import Daemon
 from bench.remote import hiveconf
 from store_fixtures import on_s3
-from support import BINARY, Sql
+from support import BINARY, Sql, wait_until
 
 UTC = dt.UTC
 VECTORS, FEED = "'delta.enableDeletionVectors'='true'", "'delta.enableChangeDataFeed'='true'"
@@ -406,12 +408,20 @@ def test_random_statements_agree_with_a_model(sql, seed, properties):
         assert theirs(sql.location("t"), "SELECT id, p, v FROM t", version) == versions[version]
 
 
-def test_daemons_read_vectors_mapped_columns_and_the_past(start_daemon):
-    settings = {"llap.cluster.simulated.daemons": "3", "hive.exec.mode.local.auto": "false"}
-    with Sql(start_daemon(*hiveconf(settings)).port) as sql:
-        play(sql, 7, [VECTORS, MAPPED], 20)
-        plan = "\n".join(line for (line,) in sql("EXPLAIN SELECT sum(v) FROM t"))
-        assert "Stage 1" in plan, plan
+def test_daemons_read_vectors_mapped_columns_and_the_past(tmp_path):
+    def has_stages():
+        with contextlib.suppress(OperationalError):
+            return "Stage 1" in clusters.explain(sql, "SELECT sum(n) FROM first")
+
+    settings = [*clusters.SETTINGS, "hive.auto.convert.join.noconditionaltask.size=10"]
+    with Cluster(BINARY, tmp_path, settings) as cluster:
+        for _ in range(2):
+            cluster.add_daemon(clusters.MEMORY)
+        with Sql(cluster.coordinator(tmp_path / "data", clusters.MEMORY).port) as sql:
+            sql("CREATE TABLE first STORED BY DELTA AS SELECT 1 AS n")
+            wait_until(has_stages)
+            play(sql, 7, [VECTORS, MAPPED], 20)
+            assert "Stage 1" in clusters.explain(sql, "SELECT sum(v) FROM t")
 
 
 def test_deletion_vectors_span_the_row_groups_of_a_large_file(sql, tmp_path):
