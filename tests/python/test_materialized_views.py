@@ -314,11 +314,10 @@ def test_a_cluster_builds_reads_and_rebuilds_views(tmp_path, sales):
 @pytest.mark.hive
 def test_hive_and_llap_use_and_rebuild_each_others_views(hive, attached):
     def hive_uses(view):
-        # HiveServer2 would otherwise take minutes to notice another server's rebuild.
-        for switch in ("DISABLE", "ENABLE"):
-            hive(f"ALTER MATERIALIZED VIEW {view} {switch} REWRITE")
         return f"{hive.database}@{view}" in hive.value(f"EXPLAIN DEPENDENCY {TOTAL}")
 
+    # HiveServer2's own list would take minutes to show another server's rebuild.
+    hive("SET hive.server2.materializedviews.registry.impl=DUMMY")
     create_sale(attached)
     hive(f"CREATE MATERIALIZED VIEW theirs {TRANSACTIONAL} AS {BY_SHOP}")
     assert rows(attached, "SELECT * FROM theirs") == rows(attached, BY_SHOP)

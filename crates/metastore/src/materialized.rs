@@ -22,15 +22,17 @@ use crate::tables::Tables;
 pub const KIND: &str = "MATERIALIZED_VIEW";
 pub const OWN_BUILD: &str = "llap.materializedview.build";
 
+type Views = Arc<[Arc<Table>]>;
+
 /// The views as they were last listed.
 #[derive(Default)]
 pub struct ViewList {
     /// With the time at which the listing began, unless it is known to be out of date.
-    last: Mutex<(Option<Instant>, Arc<[Arc<Table>]>)>,
+    last: Mutex<(Option<Instant>, Views)>,
 }
 
 impl ViewList {
-    pub fn get(&self, remote: &Remote, tables: &Tables, age: Duration) -> Result<Arc<[Arc<Table>]>> {
+    pub fn get(&self, remote: &Remote, tables: &Tables, age: Duration) -> Result<Views> {
         let began = Instant::now();
         let mut last = self.last.lock();
         if last.0.is_some_and(|listed| began.saturating_duration_since(listed) < age) {
