@@ -23,7 +23,7 @@ from bench.engines import NO_REUSE
 from bench.hive import PEER
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
-from bench.workload import ROOT
+from bench.workload import CACHE, ROOT
 
 CONTRIB = "org.apache.hadoop.hive.contrib"
 JAVA_FUNCTIONS = {
@@ -80,11 +80,11 @@ def define_java(connection: Connection, files: Path, kind: str) -> None:
 
 
 def measure_llap(options: argparse.Namespace, directory: Path) -> Timings:
-    subprocess.run([options.binary, "setup-java", "--directory", directory / "java"], check=True)
+    subprocess.run([options.binary, "setup-java", "--directory", CACHE / "java"], check=True)
     settings = [
         *NO_REUSE,
         f"llap.python.executable={sys.executable}",
-        f"llap.java.directory={directory}/java",
+        f"llap.java.directory={CACHE}/java",
     ]
     with (
         Daemon(options.binary, directory / "data", hiveconf(settings)) as daemon,

@@ -8,6 +8,7 @@ import pytest
 import function_cases as cases
 from bench.cluster import hiveconf
 from bench.daemon import Daemon
+from bench.workload import CACHE
 from clusters import DAYS, ITEMS, explain, running
 from metastores import attach
 from support import BINARY, Sql, create_numbers, llap, own_database, require, succeeded
@@ -21,12 +22,16 @@ REGEX_TABLE = f"""CREATE EXTERNAL TABLE logs (level string, text string)
 
 
 @pytest.fixture(scope="module")
-def java(tmp_path_factory):
+def java():
+    """Kept from run to run, because Maven is slow."""
     require("mvn", "javac")
-    directory = tmp_path_factory.mktemp("java")
-    succeeded(llap("setup-java", "--directory", directory))
-    yield directory
-    shutil.rmtree(directory)
+    succeeded(llap("setup-java", "--directory", CACHE / "java"))
+    return CACHE / "java"
+
+
+@pytest.fixture(scope="module")
+def libraries(java):
+    return max(java.glob("jars-*"), key=lambda path: path.stat().st_mtime)
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +40,11 @@ def setting(java):
 
 
 @pytest.fixture(scope="module")
-def jars(java, tmp_path_factory):
+def jars(libraries, tmp_path_factory):
     return [
         cases.fetch_jar("org.apache.hive:hive-contrib:3.1.3"),
         cases.fetch_jar("org.apache.datasketches:datasketches-hive:1.1.0-incubating"),
-        cases.build_samples(tmp_path_factory.mktemp("jars") / "samples.jar", java / "lib"),
+        cases.build_samples(tmp_path_factory.mktemp("jars") / "samples.jar", libraries),
         cases.fetch_jar("org.apache.datasketches:datasketches-java:1.3.0-incubating"),
         cases.fetch_jar("org.apache.datasketches:datasketches-memory:1.2.0-incubating"),
     ]
@@ -99,12 +104,12 @@ def test_descriptions_and_mistakes(prepared, jars):
     fails(prepared, "SELECT 1 FROM pets WHERE old_max(id) > 1", "old_max")
 
 
-def test_a_replaced_jar_needs_no_restart(sql, java, tmp_path):
-    jar = cases.build_samples(tmp_path / "editions.jar", java / "lib")
+def test_a_replaced_jar_needs_no_restart(sql, libraries, tmp_path):
+    jar = cases.build_samples(tmp_path / "editions.jar", libraries)
     sql(f"CREATE FUNCTION edition AS '{SAMPLE}Edition' USING JAR '{jar}'")
     query = "SELECT DISTINCT edition(n) FROM default.numbers"
     assert sql.value(query) == "first edition"
-    cases.build_samples(jar, java / "lib", "second")
+    cases.build_samples(jar, libraries, "second")
     assert sql.value(query) == "second edition"
     sql("RELOAD FUNCTIONS")
     sql("DROP FUNCTION edition")
@@ -112,7 +117,7 @@ def test_a_replaced_jar_needs_no_restart(sql, java, tmp_path):
 
 
 def test_a_worker_that_misbehaves_fails_only_its_query(start_daemon, setting, jars):
-    limits = hiveconf([setting, "llap.worker.timeout=20s", "llap.worker.memory=256m"])
+    limits = hiveconf([setting, "llap.worker.memory=256m"])
     with Sql(start_daemon("--auxjars", str(jars[2].parent), *limits).port) as sql:
         sql(f"CREATE TEMPORARY FUNCTION misbehave AS '{SAMPLE}Misbehave'")
         query = "SELECT misbehave(how) FROM (SELECT explode(array('{}')) AS how) t"
@@ -123,13 +128,24 @@ def test_a_worker_that_misbehaves_fails_only_its_query(start_daemon, setting, ja
         assert sql.value(query.format("print")) == "print"
 
 
+@pytest.mark.long
+def test_a_worker_that_hangs_shows_where(start_daemon, setting, jars):
+    with Sql(
+        start_daemon("--auxjars", str(jars[2]), *hiveconf([setting, "llap.worker.timeout=30s"])).port
+    ) as sql:
+        sql(f"CREATE TEMPORARY FUNCTION misbehave AS '{SAMPLE}Misbehave'")
+        query = "SELECT misbehave(how) FROM (SELECT explode(array('hang')) AS how) t"
+        fails(sql, query, "llap.worker.timeout", f"{SAMPLE}Misbehave.evaluate")
+
+
 def test_without_setup_the_step_is_named(start_daemon, tmp_path):
     with Sql(start_daemon(*hiveconf([f"llap.java.directory={tmp_path}"])).port) as sql:
         fails(sql, "CREATE TEMPORARY FUNCTION f AS 'F'", "llap setup-java")
 
 
-def test_setup_from_existing_jars(start_daemon, java, tmp_path):
-    succeeded(llap("setup-java", "--directory", tmp_path / "java", "--lib", java / "lib"))
+@pytest.mark.long
+def test_setup_from_existing_jars(start_daemon, libraries, tmp_path):
+    succeeded(llap("setup-java", "--directory", tmp_path / "java", "--lib", libraries))
     with Sql(start_daemon(*hiveconf([f"llap.java.directory={tmp_path}/java"])).port) as sql:
         sql("CREATE TEMPORARY FUNCTION f AS 'org.apache.hadoop.hive.ql.udf.generic.GenericUDFUpper'")
         assert sql.value("SELECT f('a')") == "A"
@@ -168,12 +184,12 @@ def test_permanent_functions_are_shared_with_hive(start_daemon, setting, jars, h
             ("Function type:PERSISTENT",),
             (f"Resource:file://{jars[0]}",),
         ]
-        hive("RELOAD FUNCTIONS")
+        hive("RELOAD FUNCTION")
         assert hive.value("SELECT ours(1)") == sql.value("SELECT ours(1)") == 11
         hive("DROP FUNCTION theirs")
         assert sql(f"SHOW FUNCTIONS LIKE '{hive.database}.%'") == [(f"{hive.database}.ours",)]
         sql("DROP FUNCTION ours")
-        hive("RELOAD FUNCTIONS")
+        hive("RELOAD FUNCTION")
         assert hive(f"SHOW FUNCTIONS LIKE '{hive.database}.%'") == []
 
 

@@ -101,7 +101,12 @@ impl Format for Jar {
 }
 
 impl JarFile {
-    fn read(&self, source: &dyn ByteSource, mut take: impl FnMut(Rows)) -> Result<()> {
+    /// Other queries may wait for the same load. Without an executor it is not cancelled with this one.
+    fn read(&self, source: &dyn ByteSource, take: impl FnMut(Rows)) -> Result<()> {
+        llap_core::waiting(|| self.read_in_worker(source, take))
+    }
+
+    fn read_in_worker(&self, source: &dyn ByteSource, mut take: impl FnMut(Rows)) -> Result<()> {
         let mut reading = self.format.with(&self.schema)?.read(source.name(), |copy| {
             for start in (0..source.size()).step_by(COPY_BYTES as usize) {
                 let bytes = source.read(start..source.size().min(start + COPY_BYTES))?;

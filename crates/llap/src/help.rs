@@ -35,7 +35,7 @@ const EXAMPLES: &[(&str, &str)] = &[
         "setup-java",
         "
   llap setup-java
-  llap setup-java --lib $HIVE_HOME/lib --lib $HADOOP_HOME/share/hadoop/client",
+  llap setup-java --lib $HIVE_HOME/lib $HADOOP_HOME/share/hadoop/{common,common/lib,mapreduce}",
     ),
     (
         "sql",

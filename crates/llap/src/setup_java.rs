@@ -6,8 +6,8 @@ use crate::Result;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A directory of Hive's or Hadoop's jars; repeat it for each [default: fetch them with Maven]
-    #[arg(long, value_name = "DIR")]
+    /// The directories of Hive's and Hadoop's jars [default: fetch them with Maven]
+    #[arg(long, value_name = "DIR", num_args = 1..)]
     lib: Vec<PathBuf>,
     /// Where to put it, which llap.java.directory must then name [default: ~/.local/share/llap/java]
     #[arg(long, value_name = "DIR")]
@@ -17,7 +17,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let directory = arguments.directory.map_or_else(llap_workers::java::default_directory, Ok)?;
     if arguments.lib.is_empty() {
-        eprintln!("Fetching Hive's jars with Maven. This takes a few minutes the first time.");
+        eprintln!("Using Hive's jars from Maven. To fetch them takes a few minutes, the first time.");
     }
     llap_workers::java::set_up(&directory, &arguments.lib)?;
     println!("Java functions are ready in {}. Running daemons need no restart.", directory.display());

@@ -51,14 +51,13 @@ pub fn set_up(directory: &Path, libraries: &[PathBuf]) -> Result<()> {
         path.push(library.canonicalize().map_err(unreadable)?.join("*"));
     }
     if libraries.is_empty() {
-        let library = home.with_file_name("lib");
-        fs::write(sources.join("pom.xml"), POM).map_err(failed)?;
-        let mut maven = Command::new(find_program("mvn").ok_or_else(|| {
-            Error::new(Code::Io, "Maven (mvn) was not found")
-                .with_hint("Install it, or name Hive's and Hadoop's jars with --lib".to_owned())
-        })?);
-        maven.args(["-B", "-q", "dependency:copy-dependencies", "-DincludeScope=runtime"]);
-        run(maven.arg(format!("-DoutputDirectory={}", library.display())).current_dir(&sources))?;
+        let library = home.with_file_name(versioned("jars", POM));
+        // The project file goes there last, as a sign that all else has.
+        if !library.join("pom.xml").exists() {
+            fs::write(sources.join("pom.xml"), POM).map_err(failed)?;
+            fetch(&sources, &library)?;
+            fs::write(library.join("pom.xml"), POM).map_err(failed)?;
+        }
         path.push(library.join("*"));
     }
 
@@ -95,10 +94,25 @@ pub(crate) fn command(group: &Group, sandbox: &Sandbox, options: &Options) -> Re
     Ok(command)
 }
 
-/// Names the directory of these sources' classes, so that versions of llap can share the rest.
+fn fetch(project: &Path, library: &Path) -> Result<()> {
+    let mut maven = Command::new(find_program("mvn").ok_or_else(|| {
+        Error::new(Code::Io, "Maven (mvn) was not found")
+            .with_hint("Install it, or name Hive's and Hadoop's jars with --lib".to_owned())
+    })?);
+    maven.args(["-B", "-q", "dependency:copy-dependencies", "-DincludeScope=runtime", "-DincludeTypes=jar"]);
+    // These hold second copies of classes, and the order of a directory's jars is arbitrary.
+    maven.arg("-DexcludeArtifactIds=hadoop-client-api,log4j-web,reload4j,slf4j-reload4j");
+    run(maven.arg(format!("-DoutputDirectory={}", library.display())).current_dir(project))
+}
+
+/// The directory of these sources' classes.
 fn version() -> String {
-    let digest = Sha256::digest(SOURCES.map(|(_, text)| text).concat());
-    digest[..6].iter().fold("worker-".to_owned(), |name, byte| format!("{name}{byte:02x}"))
+    versioned("worker", &SOURCES.map(|(_, text)| text).concat())
+}
+
+/// Names a directory by what it is made from, so that versions of llap can be set up side by side.
+fn versioned(prefix: &str, origin: &str) -> String {
+    Sha256::digest(origin)[..6].iter().fold(format!("{prefix}-"), |name, byte| format!("{name}{byte:02x}"))
 }
 
 fn tool(name: &str) -> Result<PathBuf> {

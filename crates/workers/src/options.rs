@@ -28,8 +28,10 @@ pub struct Options {
     /// Where to keep the bytes of resources.
     pub scratch: PathBuf,
     /// Makes the row formats of scripts, which this crate does not know.
-    pub lines: fn(&LineFormat, &[Field], &TimeZone) -> Result<Box<dyn Lines>>,
+    pub lines: MakeLines,
 }
+
+type MakeLines = fn(&LineFormat, &[Field], &TimeZone) -> Result<Box<dyn Lines>>;
 
 /// Call it before any code is run. It applies to the processes that start afterwards.
 pub fn configure(options: Options) {

@@ -21,6 +21,12 @@ create temporary external table if not exists d.t (a int not null comment 'c', b
   stored as orc location '/a' tblproperties ('a' = 'b');
 create table t partitioned by (p) row format serde 'S' with serdeproperties ('a' = 'b') as select 1;
 create table t like u;
+create or replace temporary function f as 'a.F' using jar 'a.jar', file 'b'; drop temporary function if exists f;
+create aggregate function if not exists d.f(a int, b array<string>) returns double language python not deterministic
+  parameter style pandas handler 'g' comment 'c' as $$def g(a, b): return a--1; '$$;
+create function f() returns table (a int) language python using file 'f.py'; describe function extended d.f;
+select transform (t.*, d.f(a)) row format delimited fields terminated by ',' using 'cat' as (a int, b map<int,int>) from t;
+from (from t map a, b using 'cat' as a, b cluster by a) m reduce m.a using 'cat' row format serde 'S';
 create or replace view v (a comment 'c') as select 1;
 create temporary macro m(a int) a + 1;
 create database if not exists d comment 'c' location '/a' with dbproperties ('a' = 'b');

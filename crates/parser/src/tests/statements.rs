@@ -78,3 +78,15 @@ fn scripts_split_outside_quotes_and_comments() {
         ["select ';', 'a\\';', `;` \n, 2 /* ; */", "!quit", "set p=/a/*", "select 1-1"]
     );
 }
+
+#[test]
+fn map_and_reduce_are_aliases_unless_a_script_follows() {
+    let has_script = |sql| match parse_query(sql).unwrap().body {
+        QueryBody::Select(select) => select.transform.is_some(),
+        _ => panic!("{sql} is a SELECT"),
+    };
+    assert!(has_script("from t map a, map('k', b) using 'cat'"));
+    assert!(has_script("from t reduce a row format delimited map keys terminated by ':' using 'cat'"));
+    assert!(!has_script("select a map from t reduce join u using (a)"));
+    assert!(!has_script("from t map select a"));
+}
