@@ -1,11 +1,13 @@
 """Measures a cluster on TPC-DS, with local mode off. The tests use `Cluster` too.
 
     python -m bench.cluster speed --scale 10
+    python -m bench.cluster costs --scale 10 --runs 3
     python -m bench.cluster affinity --scale 10
 
 `speed` times two one-core daemons and one two-core daemon. The coordinator has no core of its own, and
-shares both with the daemons. `affinity` counts the hits of three daemons whose caches each hold half of
-the working set, and the splits that move to a fourth.
+shares both with the daemons. `costs` does so for one stage, one scan, one exchange and one write.
+`affinity` counts the hits of three daemons whose caches each hold half of the working set, and the splits
+that move to a fourth.
 """
 
 import argparse
@@ -28,6 +30,13 @@ from bench.hiveserver2 import Connection
 from bench.workload import ROOT, Workload
 
 TIMEOUT_SECONDS = 600
+COSTS = {
+    "stage": "SELECT sum(ss_quantity) FROM store_sales WHERE ss_ticket_number < 0",
+    "scan": "SELECT sum(ss_quantity * ss_sales_price) FROM store_sales",
+    "hash": """SELECT max(n) FROM (SELECT sum(ss_quantity) AS n FROM store_sales
+        GROUP BY ss_ticket_number, ss_item_sk) lines""",
+    "write": "INSERT OVERWRITE DIRECTORY 'file:{}/written' STORED AS ORC SELECT * FROM store_returns",
+}
 
 
 def hiveconf(settings: Sequence[str]) -> list[str]:
@@ -122,7 +131,7 @@ def speed(options: argparse.Namespace, data_dir: Path, queries: dict[str, str], 
             f"{name:6} {alone[name][0] * 1e3:7.1f} ms {staged[name][0] * 1e3:9.1f} ms {problems[name] or ''}"
         )
     one, two = (sum(seconds for seconds, _ in results.values()) for results in (alone, staged))
-    print(f"total  {one:8.2f} s {two:10.2f} s  {two / one:.2f}x (target: 1.5x)")
+    print(f"total  {one:8.2f} s {two:10.2f} s  {two / one:.2f}x")
     return not any(problems.values())
 
 
@@ -166,7 +175,7 @@ def connect(daemon: Daemon) -> contextlib.closing[Connection]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("target", choices=["speed", "affinity"], nargs="?", default="speed")
+    parser.add_argument("target", choices=["speed", "costs", "affinity"], nargs="?", default="speed")
     parser.add_argument(
         "--binary", type=Path, default=os.environ.get("LLAP_BINARY") or ROOT / "target/release/llap"
     )
@@ -182,11 +191,12 @@ def main() -> None:
     llap.load()
     settings = [*NO_REUSE, "hive.exec.mode.local.auto=false", *options.set]
     with tempfile.TemporaryDirectory() as directory:
-        cluster, run = (
-            Cluster(options.binary, Path(directory), settings),
-            {"speed": speed, "affinity": affinity},
+        if options.target == "costs":
+            queries = {name: sql.format(directory) for name, sql in COSTS.items()}
+        run = affinity if options.target == "affinity" else speed
+        is_right = run(
+            options, llap.directory / "data", queries, Cluster(options.binary, Path(directory), settings)
         )
-        is_right = run[options.target](options, llap.directory / "data", queries, cluster)
     sys.exit(not is_right)
 
 

@@ -130,7 +130,8 @@ def test_the_true_size_and_the_factors_decide_how_many_tasks_read_an_exchange(sh
 
         def tasks():
             assert sql.value(query) == 2 * DAYS
-            return sql.value("""SELECT s.finished_tasks FROM sys.stages s JOIN sys.queries q USING (query_id)
+            return sql.value("""SELECT s.finished_tasks
+                FROM sys.query_stages s JOIN sys.queries q USING (query_id)
                 WHERE q.query LIKE '%ranked WHERE place = 1' AND s.is_on_daemons
                 ORDER BY q.start_time DESC, s.stage_id DESC LIMIT 1""")
 

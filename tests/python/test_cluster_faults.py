@@ -133,7 +133,7 @@ def test_answers_survive_the_loss_of_a_daemon(apart, seeds):
                 usual = perform(sql, action)
             with work(sql) as action:
                 running = pool.submit(perform, sql, action)
-                time.sleep(draw.random() * 0.8 * usual)
+                time.sleep(draw.random() * 0.4 * usual)
                 with fault(cluster.daemons[victim], network.hosts[victim]):
                     delays.append(running.result(timeout=120) - usual)
                 # The daemon is back, and may still finish a task that another has done for it.

@@ -5,7 +5,7 @@
 use llap_aggregates::{combine, partials, remerge};
 use llap_core::Result;
 use llap_functions::is_deterministic;
-use llap_plan::{Aggregate, AggregateCall, Column, Expr, Plan, build};
+use llap_plan::{Aggregate, AggregateCall, Column, Expr, Node, Plan, build};
 
 use super::{Placed, Planner, Spread, whole};
 
@@ -22,7 +22,6 @@ impl Planner<'_> {
         let can_split =
             |call: &AggregateCall| partials(call).is_some() && call.args.iter().all(is_deterministic);
         let keeps_most = plan.estimated_rows > MOST_GROUPS * input.plan.estimated_rows
-            && places.iter().all(|place| keys[*place].as_column().is_some())
             && !places.is_empty()
             && self.reducers(&input.plan) > 1;
         if !input.spread.is_together_by(keys.iter().copied())
@@ -31,8 +30,39 @@ impl Planner<'_> {
         {
             return self.in_two_steps(plan, aggregate, input, &places);
         }
-        let Placed { plan, spread } = self.bring_together(input, &keys, &places).under(plan);
-        Ok(Placed { plan, spread: spread.projected(&aggregate.keys) })
+        let (mut input, mut aggregate) = (input, aggregate.clone());
+        if !input.spread.is_together_by(keys.iter().copied()) {
+            input = self.with_keys_computed(input, &mut aggregate);
+        }
+        let keys: Vec<_> = aggregate.keys.iter().map(|(_, key)| key).collect();
+        let Placed { plan: rows, spread } = self.bring_together(input, &keys, &places);
+        let spread = spread.projected(&aggregate.keys);
+        let plan =
+            Plan { estimated_rows: plan.estimated_rows, ..build::above(rows, Node::Aggregate(aggregate)) };
+        Ok(Placed { plan, spread })
+    }
+
+    /// Before an exchange, a key of a small table's column is computed once for each of that table's rows.
+    fn with_keys_computed(&mut self, input: Placed, aggregate: &mut Aggregate) -> Placed {
+        let mut exprs = Vec::new();
+        for (_, key) in aggregate.keys.iter_mut().filter(|(_, key)| key.as_column().is_none()) {
+            let column = Column { id: self.new_column("key"), data_type: key.data_type.clone() };
+            self.needed.push(column.id);
+            exprs.push((column.id, std::mem::replace(key, column.expr())));
+        }
+        if exprs.is_empty() {
+            return input;
+        }
+        let args = aggregate.calls.iter().flat_map(|(_, call)| &call.args);
+        let read: Vec<_> =
+            aggregate.keys.iter().map(|(_, key)| key).chain(args).flat_map(Expr::columns).collect();
+        let mut kept = input.plan.columns();
+        kept.retain(|column| read.contains(&column.id));
+        exprs.extend(build::pass_on(&kept));
+        Placed {
+            spread: input.spread.projected(&exprs),
+            plan: build::project(input.plan, build::once_each(exprs)),
+        }
     }
 
     fn in_two_steps(

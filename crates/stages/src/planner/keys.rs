@@ -3,7 +3,7 @@
 //! Any of them brings equal rows together. One with many values spreads the rows as well as all would, is
 //! quicker to hash, and more often suits the next operator too, which then needs no exchange.
 
-use llap_plan::{ColumnId, Expr, JoinKind, Node, Plan};
+use llap_plan::{ColumnId, Expr, JoinKind, Node, Op, Plan};
 
 use super::{Planner, input_with, is_hashable};
 
@@ -31,7 +31,9 @@ impl Planner<'_> {
     /// About how many values a column has, if that is known and few of its rows are NULL.
     fn values_of(&self, plan: &Plan, column: ColumnId) -> Option<f64> {
         let defined = |exprs: &[(ColumnId, Expr)]| exprs.iter().find(|(id, _)| *id == column)?.1.as_column();
-        let is_tested = |conditions: &[Expr]| conditions.iter().any(|it| it.columns().contains(&column));
+        let keeps_values = |condition: &Expr| condition.op == Op::Not && condition.args[0].op == Op::IsNull;
+        let is_tested =
+            |all: &[Expr]| all.iter().any(|it| !keeps_values(it) && it.columns().contains(&column));
         let values = match &plan.node {
             Node::Scan(scan) if !is_tested(&scan.filters) => {
                 let (_, index) = scan.columns.iter().find(|(own, _)| own.id == column)?;

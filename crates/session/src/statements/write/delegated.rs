@@ -100,7 +100,8 @@ impl Destination {
             shares_local_files || Location::parse(&self.table.storage.location).ok()?.is_remote();
         // The deletes of a bucket are one sorted file, and a Delta table's files are its own writer's.
         let is_one_writers = matches!(self.target, Target::Rows { .. }) || self.table.is_delta();
-        if !context.settings.flag(keys::DAEMONS_WRITE) || !is_reachable || is_one_writers {
+        if !context.settings.flag(keys::DAEMONS_WRITE) || !is_reachable || is_one_writers || self.merges_files
+        {
             return None;
         }
         let dynamic = self.table.columns.len()..query.output.len();
