@@ -84,7 +84,8 @@ def end_of(cursor):
 
 
 def test_a_short_query_passes_endless_ones_and_none_starves(serve):
-    served = serve()
+    # With the results cache, three would wait for the first.
+    served = serve("hive.query.results.cache.enabled=false")
     _cursors = [served.start() for _ in range(4)]
     assert served.sql.value(COUNT) == 999
     wait_until(lambda: all(cpu_ms > 20 for *_, cpu_ms, _, _ in served.sql("SHOW PROCESSLIST")))
