@@ -224,7 +224,8 @@ def test_hives_pages_have_the_names_that_dashboards_read(daemon):
     executor = """NumExecutorsPerInstance NumExecutorsAvailable MaxFreeSlots AvailableFreeSlots
         AvailableFreeSlotsPercent WaitQueueSize NumQueuedRequests NumPreemptableRequests TotalRequestsHandled
         TotalSuccess TotalFailed TotalKilled TotalRejectedRequests TotalEvictedFromWaitQueue
-        TotalPreemptionTimeLost TotalPreemptionTimeToKill MemoryPerInstance CacheMemoryPerInstance JvmMaxMemory"""
+        TotalPreemptionTimeLost TotalPreemptionTimeToKill MemoryPerInstance CacheMemoryPerInstance
+        JvmMaxMemory"""
     for name, prefix, attributes in [
         (f"LlapDaemonCacheMetrics-{host}", "Cache", cache),
         (f"LlapDaemonExecutorMetrics-{host}", "Executor", executor),
