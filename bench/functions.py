@@ -7,6 +7,7 @@ All engines read the same ORC files, which llap writes, use every core, and must
 
 import argparse
 import contextlib
+import importlib
 import os
 import statistics
 import subprocess
@@ -102,14 +103,13 @@ def measure_llap(options: argparse.Namespace, directory: Path) -> Timings:
 
 
 def measure_spark(files: Path, runs: int) -> Timings:
-    from pyspark.sql import SparkSession
-    from pyspark.sql.pandas.functions import pandas_udf
-
+    spark_sql = importlib.import_module("pyspark.sql")
+    pandas_udf = importlib.import_module("pyspark.sql.functions").pandas_udf
     os.environ["PYSPARK_PYTHON"] = sys.executable
     cores = len(os.sched_getaffinity(0))
     settings = {"driver.memory": "4g", "ui.enabled": "false", "ui.showConsoleProgress": "false"}
     settings |= {"driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1"}
-    builder = SparkSession.builder.master(f"local[{cores}]")
+    builder = spark_sql.SparkSession.builder.master(f"local[{cores}]")
     spark = builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
     try:
         spark.read.schema(COLUMNS).orc(str(files)).repartition(cores).cache().createTempView("readings")

@@ -351,10 +351,45 @@ def test_calling_needs_the_privilege_and_users_share_no_worker(start_daemon):
             admin(f"CREATE FUNCTION {name}() RETURNS int LANGUAGE PYTHON HANDLER 'os.getpid'")
         admin("CREATE VIEW v AS SELECT closed() AS pid")
         admin("GRANT SELECT ON v TO USER ann")
-        fails(ann, "SELECT closed()", "Permission denied")
+        for statement in [
+            "SELECT closed()",
+            "SELECT TRANSFORM(1) USING 'cat'",
+            f"ADD FILE {__file__}",
+            "CREATE TEMPORARY FUNCTION f AS 'F'",
+            "DROP FUNCTION open",
+        ]:
+            fails(ann, statement, "Permission denied")
         ann("CREATE VIEW own AS SELECT open() AS pid")
         fails(ann, "CREATE VIEW other AS SELECT closed() AS pid", "Permission denied")
         assert ann.value("SELECT open()") == ann.value("SELECT * FROM v") != admin.value("SELECT open()")
+
+
+def test_a_function_sees_no_row_that_a_filter_hides(start_daemon):
+    settings = ["hive.security.authorization.enabled=true", "hive.users.in.admin.role=hive"]
+    daemon = start_daemon(*hiveconf([PYTHON, "llap.functions.public=*", *settings]))
+    with Sql(daemon.port) as admin, Sql(daemon.port) as ann:
+        ann.connection = hive.connect("localhost", daemon.port, username="ann")
+        admin("SET ROLE ADMIN")
+        create_numbers(admin)
+        admin("CREATE TABLE t STORED AS ORC AS SELECT n % 4 AS k FROM numbers")
+        admin("CREATE VIEW v AS SELECT k FROM t WHERE k > 0")
+        admin("GRANT SELECT ON v TO USER ann")
+        admin(
+            "CREATE FUNCTION f(k int) RETURNS int LANGUAGE PYTHON DETERMINISTIC AS 'def f(k): return 6 // k'"
+        )
+        assert ann.value("SELECT count(*) FROM v WHERE f(k) = 3") == 250
+        assert ann.value("SELECT count(*) FROM v a JOIN (SELECT DISTINCT k FROM v) b ON f(a.k) = b.k") == 500
+
+
+def test_code_in_writes_and_plans(sql):
+    define(sql, "twice(n int) RETURNS int", "def twice(n): return 2 * n", "DETERMINISTIC")
+    sql("CREATE TRANSACTIONAL TABLE t (n int) PARTITIONED BY (p int) STORED AS ORC")
+    sql("FROM default.numbers INSERT INTO t MAP n, n % 4 USING 'cat' AS n int, p int WHERE n < 8")
+    sql("UPDATE t SET n = twice(n) WHERE twice(p) = 4")
+    query = "SELECT twice(n) FROM t WHERE p = twice(1) GROUP BY twice(n) ORDER BY 1"
+    assert sql(query) == [(8,), (24,)]
+    assert "partitions=1/4" in explain(sql, query, "ANALYZE")
+    assert "Generate: transform 'cat'(n)" in explain(sql, "SELECT TRANSFORM(n) USING 'cat' FROM t")
 
 
 @pytest.mark.parametrize("query", function_cases.SCRIPTS, ids=range(len(function_cases.SCRIPTS)))
