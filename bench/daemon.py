@@ -15,10 +15,10 @@ class Daemon:
         self.data_dir = data_dir
         command = [str(binary), "serve", "--data-dir", str(data_dir), "--port", "0", "--web-port", "0"]
         self.process = subprocess.Popen([*wrapper, *command, *arguments], stdout=subprocess.PIPE, text=True)
-        self.port = self._read_port()
-        self.web_port = self._read_port()
+        self.port = self.read_port()
+        self.web_port = self.read_port()
 
-    def _read_port(self) -> int:
+    def read_port(self) -> int:
         assert self.process.stdout
         match = re.search(r"//[^/]+:(\d+)", self.process.stdout.readline())
         if not match:
