@@ -5,6 +5,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /llap
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+COPY patches patches
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/llap/target \
     cargo build --release --locked --package llap && strip -o /usr/local/bin/llap target/release/llap
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::lexer::{quoted_length, skip_blanks, word_length};
+use crate::lexer::{quoted_length, raw_length, skip_blanks, word_length};
 
 /// The common ones, in order. Most can also be names.
 pub const KEYWORDS: &[&str] = &[
@@ -123,6 +123,7 @@ pub fn lexemes(text: &str) -> impl Iterator<Item = (Range<usize>, Lexeme)> {
         let (lexeme, length) = match rest {
             [] => return None,
             [b'\'' | b'"', ..] => (Lexeme::String, quoted()),
+            [b'$', b'$', ..] => (Lexeme::String, raw_length(&text[start..]).unwrap_or(rest.len())),
             [b'`', ..] => (Lexeme::Name, quoted()),
             [b'-', b'-', ..] | [b'/', b'*', ..] => {
                 let length = skip_blanks(text, start) - start;
@@ -162,7 +163,7 @@ mod tests {
     #[test]
     fn any_text_is_covered_once() {
         assert!(KEYWORDS.is_sorted());
-        let pieces = ["'", "\"", "`", "\\", "--", "/*", "*/", "\n", " ", "é", "1", "From", "x"];
+        let pieces = ["'", "\"", "`", "\\", "$", "--", "/*", "*/", "\n", " ", "é", "1", "From", "x"];
         let mut random = fastrand::Rng::with_seed(12);
         for _ in 0..5000 {
             let text: String =

@@ -8,13 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use llap_catalog::table_not_found;
 use llap_catalog::{
     Catalog, Change, Database, JournalEntry, Partition, SqliteCatalog, Statistics, TableDetails,
 };
 use llap_core::{Result, Table, TableName};
-use llap_parser::ast::FILES_DATABASE;
-use parking_lot::Mutex;
 
 use crate::Engine;
 
@@ -25,7 +22,7 @@ pub fn is_temporary(table_id: u64) -> bool {
     table_id >= FIRST_TEMPORARY_ID
 }
 
-fn new_id() -> u64 {
+pub fn new_id() -> u64 {
     NEXT_TEMPORARY_ID.fetch_add(1, Ordering::Relaxed)
 }
 
@@ -43,8 +40,6 @@ pub struct SessionCatalog {
     engine: Arc<Engine>,
     /// Most sessions never need it.
     temporary: OnceLock<Temporary>,
-    /// Held while files become a table.
-    files: Mutex<()>,
 }
 
 struct Temporary {
@@ -54,7 +49,7 @@ struct Temporary {
 
 impl SessionCatalog {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, temporary: OnceLock::new(), files: Mutex::default() }
+        Self { engine, temporary: OnceLock::new() }
     }
 
     /// The id and the directory for a new temporary table.
@@ -64,31 +59,6 @@ impl SessionCatalog {
         let temporary = self.temporary.get_or_init(|| Temporary { catalog, directory: directory() });
         let id = new_id();
         Ok((id, temporary.directory.join(id.to_string())))
-    }
-
-    /// Gives files the table that they had in an earlier statement, unless they now make another.
-    pub fn hold_files(&self, table: Table, mut partitions: Vec<Partition>) -> Result<Arc<Table>> {
-        let (_held, name) = (self.files.lock(), table.name.clone());
-        let find = || self.temporary().map_or(Ok(None), |catalog| catalog.table(&name));
-        let mut changes = Vec::new();
-        if let Some(old) = find()? {
-            let mut old_partitions = self.partitions(old.id)?;
-            for list in [&mut partitions, &mut old_partitions] {
-                list.sort_by(|left, right| left.values.cmp(&right.values));
-            }
-            if partitions == old_partitions
-                && *old == (Table { id: old.id, version: old.version, ..table.clone() })
-            {
-                return Ok(old);
-            }
-            changes.push(Change::DropTable { table_id: old.id });
-            self.engine.forget_table(old.id);
-        }
-        let (table_id, _) = self.new_temporary_table()?;
-        changes.push(Change::CreateTable(Table { id: table_id, ..table }, TableDetails::default()));
-        changes.extend((!partitions.is_empty()).then_some(Change::AddPartitions { table_id, partitions }));
-        self.apply_temporary(&changes)?;
-        find()?.ok_or_else(|| table_not_found(&name))
     }
 
     /// Changes temporary tables, which [`Catalog::apply`] cannot do in one transaction with the others.
@@ -114,8 +84,7 @@ impl SessionCatalog {
 
     /// As [`Catalog::table`], but a Delta table has the catalog's definition and not its log's.
     pub fn stored_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
-        let temporary = self.temporary().filter(|_| name.database != FILES_DATABASE);
-        match temporary.map_or(Ok(None), |catalog| catalog.table(name))? {
+        match self.temporary().map_or(Ok(None), |catalog| catalog.table(name))? {
             Some(table) => Ok(Some(table)),
             None => self.engine.catalog().table(name),
         }
@@ -126,10 +95,8 @@ impl SessionCatalog {
     }
 
     fn holder(&self, table_id: u64) -> &dyn Catalog {
-        match self.temporary() {
-            Some(catalog) if is_temporary(table_id) => catalog,
-            _ => self.engine.catalog(),
-        }
+        let own = || self.engine.file_tables.holder(table_id).or(self.temporary());
+        is_temporary(table_id).then(own).flatten().map_or(self.engine.catalog(), |catalog| catalog)
     }
 }
 
@@ -158,7 +125,9 @@ impl Catalog for SessionCatalog {
 
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         match self.stored_table(name)? {
-            Some(table) if table.is_delta() => Ok(Some(self.engine.storage.delta_present(&table)?.table.clone())),
+            Some(table) if table.is_delta() => {
+                Ok(Some(self.engine.storage.delta_present(&table)?.table.clone()))
+            }
             table => Ok(table),
         }
     }
@@ -180,7 +149,11 @@ impl Catalog for SessionCatalog {
     }
 
     fn statistics(&self, table_id: u64) -> Result<Option<Arc<Statistics>>> {
-        if llap_storage::delta::is_past(table_id) { Ok(None) } else { self.holder(table_id).statistics(table_id) }
+        if llap_storage::delta::is_past(table_id) {
+            Ok(None)
+        } else {
+            self.holder(table_id).statistics(table_id)
+        }
     }
 
     fn journal(&self) -> Result<Vec<JournalEntry>> {

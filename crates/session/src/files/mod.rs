@@ -1,7 +1,9 @@
 //! ORC and Parquet files that a statement names by their path, as tables that nobody had to define.
 //!
-//! Each is a temporary table in a database that no statement can list or change. So it is read, cached
-//! and kept fresh like any other, and is forgotten with the session.
+//! Each is a table in memory that no statement can list or change. It is read, cached and kept fresh like
+//! any other.
+
+mod held;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use llap_core::{
 use llap_parser::ast::FILES_DATABASE;
 use llap_storage::{DEFAULT_PARTITION, Location, SINGLE_FILE, unescape_path_name};
 
+pub(crate) use self::held::FileTables;
 use crate::context::Context;
 use crate::statements::{default_storage, partition_text, partition_value};
 
@@ -55,7 +58,7 @@ impl Context {
         if let Some(twice) = table.all_columns().find(|column| !names.insert(&column.name)) {
             return Err(refusal(&root, &format!("it has two columns named {}", twice.name)));
         }
-        self.catalog().hold_files(table, partitions)
+        self.engine().file_tables.hold(self.engine(), table, partitions)
     }
 
     fn find_files(&self, root: &Location) -> Result<Vec<Location>> {
