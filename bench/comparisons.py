@@ -12,6 +12,7 @@ import pyarrow
 import pyarrow.orc
 
 from bench.acid import DELTAS, LlapOnAcid
+from bench.delta import LlapOnDelta, time_after_commit
 from bench.engines import DuckDb, DuckDbOnWarehouse, DuckDbPartitioned, Engine, Llap
 from bench.measure import Measurement, check, measure
 from bench.workload import ROOT, Workload
@@ -68,6 +69,26 @@ def acid(setup: Setup) -> Iterator[Comparison]:
     ours = LlapOnAcid(setup.workload, setup.binary, setup.settings, setup.timeout)
     times = _Times(setup, {"llap on ACID": ours, "llap on ORC": setup.llap()}, setup.runs)
     yield times.compare(f"Warm queries after {DELTAS} deletes", "llap on ACID", "llap on ORC", 1.15)
+
+
+def delta(setup: Setup) -> Iterator[Comparison]:
+    """warm queries on Delta tables, against ORC tables and against DuckDB on the same Parquet files"""
+    ours = LlapOnDelta(setup.workload, setup.binary, setup.settings, setup.timeout)
+    theirs = DuckDbOnWarehouse(ours)
+    theirs.directory = setup.workload.directory / "duckdb-delta"
+    engines = {"llap on Delta": ours, "llap on ORC": setup.llap(), "DuckDB on its files": theirs}
+    times = _Times(setup, engines, setup.runs)
+    yield times.compare("Warm queries", "llap on Delta", "llap on ORC", 1.15)
+    yield times.compare("Warm queries", "llap on Delta", "DuckDB on its files", 1 / 3)
+
+
+def delta_log(setup: Setup) -> Iterator[Comparison]:
+    """a query that finds one new commit, in a Delta table with 10,000 commits against one with 10"""
+    arguments = setup.llap().arguments
+    sides = {
+        f"{count:,} commits": time_after_commit(setup.binary, arguments, count) for count in (10_000, 10)
+    }
+    yield Comparison("A query after a commit", "ms", sides, 1.25)
 
 
 def restart(setup: Setup, *, each: bool = False) -> Iterator[Comparison]:
@@ -165,7 +186,19 @@ def decode(setup: Setup) -> Iterator[Comparison]:
 
 COMPARISONS: dict[str, Callable[[Setup], Iterator[Comparison]]] = {
     function.__name__.replace("_", "-"): function
-    for function in (parquet, acid, restart, restart_each, small_cache, cache_size, planning, load, decode)
+    for function in (
+        parquet,
+        acid,
+        delta,
+        delta_log,
+        restart,
+        restart_each,
+        small_cache,
+        cache_size,
+        planning,
+        load,
+        decode,
+    )
 }
 
 

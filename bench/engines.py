@@ -204,7 +204,7 @@ class DuckDbOnWarehouse(DuckDb):
 
     def _load_script(self, table: Table, rows: str) -> str:
         key = table.partition_column
-        files = duckdb_literal(self._source.warehouse / table.name / ("*/[0-9]*" if key else "[0-9]*"))
+        files = duckdb_literal(self._source.warehouse / table.name / ("*=*/[0-9]*" if key else "[0-9]*"))
         options = f", hive_partitioning=true, hive_types={ {key: table.columns[key]} }" if key else ""
         columns = ", ".join(table.columns)
         return f"CREATE VIEW {table.name} AS SELECT {columns} FROM read_parquet({files}{options})"
