@@ -18,7 +18,7 @@ use llap_delta::{Log, State};
 use llap_store::Location;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use rewrite::logged_entry;
-pub use view::{Past, View, partition_texts};
+pub use view::{PartitionFiles, Past, View, partition_texts};
 pub use writer::{DeltaWriter, Written};
 
 use crate::Storage;

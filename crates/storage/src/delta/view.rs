@@ -17,6 +17,9 @@ use crate::read::{Contents, LoggedFile};
 
 pub(super) const CHANGE_TYPE: &str = "_change_type";
 
+/// A partition's values, and its files.
+pub type PartitionFiles = (Vec<Value>, Vec<Arc<File>>);
+
 pub struct View {
     /// Its columns and properties are the log's.
     pub table: Arc<Table>,
@@ -176,8 +179,7 @@ impl View {
         Ok(partitions)
     }
 
-    /// The files of each partition, by its values.
-    pub fn files(&self) -> Result<Vec<(Vec<Value>, Vec<Arc<File>>)>> {
+    pub fn files(&self) -> Result<Vec<PartitionFiles>> {
         let files = |it: LoggedPartition| (it.values, it.files.into_iter().map(|(file, _)| file).collect());
         Ok(self.partitions()?.into_iter().map(files).collect())
     }

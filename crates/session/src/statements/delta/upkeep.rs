@@ -10,7 +10,7 @@ use llap_delta::File;
 use llap_formats::ForEach;
 use llap_parser::ast::{AsOf, Expr, ObjectName, PartitionSpec};
 use llap_storage::WriteOptions;
-use llap_storage::delta::View;
+use llap_storage::delta::{PartitionFiles, View};
 
 use super::alter::forget_statistics;
 use super::{in_turn, present};
@@ -30,11 +30,18 @@ const SMALL_FILE_BYTES: u64 = 256 << 20;
 
 /// For each partition column, the value that the texts give it, if any.
 pub fn typed_spec<'a>(table: &Table, texts: impl Iterator<Item = Option<&'a String>>) -> Vec<Option<Value>> {
-    texts.zip(&table.partition_columns).map(|(text, it)| Some(from_text(text?, &it.data_type))).collect()
+    let typed = |text, of: &DataType| match (from_text(text, of), of) {
+        // The log has it to the microsecond, and an overwrite must find the files that are there.
+        (Value::Wide(nanos), DataType::Timestamp | DataType::TimestampLocalTz) => {
+            Value::Wide(nanos - nanos.rem_euclid(1000))
+        }
+        (value, _) => value,
+    };
+    texts.zip(&table.partition_columns).map(|(text, it)| Some(typed(text?, &it.data_type))).collect()
 }
 
 /// The files of each partition that has the `wanted` values.
-pub fn files_in(view: &View, wanted: &[Option<Value>]) -> Result<Vec<(Vec<Value>, Vec<Arc<File>>)>> {
+pub fn files_in(view: &View, wanted: &[Option<Value>]) -> Result<Vec<PartitionFiles>> {
     let mut partitions = view.files()?;
     partitions.retain(|(values, _)| {
         wanted.iter().zip(values).all(|(it, own)| it.as_ref().is_none_or(|it| it == own))
@@ -42,11 +49,7 @@ pub fn files_in(view: &View, wanted: &[Option<Value>]) -> Result<Vec<(Vec<Value>
     Ok(partitions)
 }
 
-fn named_files(
-    context: &Context,
-    view: &View,
-    spec: &PartitionSpec,
-) -> Result<Vec<(Vec<Value>, Vec<Arc<File>>)>> {
+fn named_files(context: &Context, view: &View, spec: &PartitionSpec) -> Result<Vec<PartitionFiles>> {
     let texts = Spec::new(context, &view.table, spec)?.values;
     files_in(view, &typed_spec(&view.table, texts.iter().map(Option::as_ref)))
 }
