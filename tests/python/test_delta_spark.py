@@ -106,9 +106,9 @@ def test_types_and_partition_values(engines):
 )
 def test_each_continues_the_table_that_spark_made(engines, features):
     spark, llap = engines
-    spark(f"""CREATE TABLE t USING delta PARTITIONED BY (p)
-        TBLPROPERTIES ({features}, 'delta.checkpointInterval'='3')
-        AS SELECT id, id % 2 AS p, named_struct('x', id * 10) AS old FROM range(20)""")
+    spark(f"""CREATE TABLE t (id bigint, old struct<x:bigint>, p bigint) USING delta PARTITIONED BY (p)
+        TBLPROPERTIES ({features}, 'delta.checkpointInterval'='3')""")
+    spark("INSERT INTO t SELECT id, named_struct('x', id * 10), id % 2 FROM range(20)")
     spark("DELETE FROM t WHERE id < 3")
     spark("ALTER TABLE t RENAME COLUMN old TO s")
     spark("UPDATE t SET s.x = 0 WHERE id = 5")
@@ -116,14 +116,14 @@ def test_each_continues_the_table_that_spark_made(engines, features):
     llap("DELETE FROM t WHERE id = 7")
     llap("""MERGE INTO t USING (VALUES (8), (30)) n (id) ON t.id = n.id
         WHEN MATCHED THEN UPDATE SET s = named_struct('x', 1L)
-        WHEN NOT MATCHED THEN INSERT VALUES (n.id, 0, named_struct('x', 2L))""")
+        WHEN NOT MATCHED THEN INSERT VALUES (n.id, named_struct('x', 2L), 0)""")
     llap("OPTIMIZE t")
     spark("DELETE FROM t WHERE id = 9")
     agree(engines, "SELECT id, p, s.x FROM t", 16)
-    agree(engines, "SELECT id, p, old.x FROM t VERSION AS OF 1", 17)
-    agree(engines, "SELECT id, p, s.x, _change_type, _commit_version FROM table_changes('t', 3, 7)", 7)
+    agree(engines, "SELECT id, p, old.x FROM t VERSION AS OF 2", 17)
+    agree(engines, "SELECT id, p, s.x, _change_type, _commit_version FROM table_changes('t', 4, 8)", 7)
     operations = [{(row[0], row[4]) for row in engine("DESCRIBE HISTORY t")} for engine in engines]
-    assert operations[0] == operations[1] and len(operations[0]) == 8
+    assert operations[0] == operations[1] and len(operations[0]) == 9
 
 
 def test_spark_continues_the_table_that_we_made(engines):
