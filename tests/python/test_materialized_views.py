@@ -299,6 +299,9 @@ def test_a_crash_during_a_rebuild_adds_no_row_twice(start_daemon, options, crash
         daemon.process.wait()
         with start_daemon() as daemon, Sql(daemon.port) as sql:
             assert_nothing_counts_twice(sql)
+            # An aborted write that is newer than the build makes it stale once it has been cleaned up.
+            sql("INSERT INTO sale VALUES (0, 0, 1), (0, 1, 1), (0, 2, 1)")
+            sql("ALTER MATERIALIZED VIEW totals REBUILD")
 
 
 def test_a_cluster_builds_reads_and_rebuilds_views(tmp_path, sales):
