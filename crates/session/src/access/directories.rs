@@ -17,11 +17,13 @@ pub(super) struct Claim {
     pub name: TableName,
     /// The table that is to have the name, unless it is new.
     pub renamed: Option<Arc<Table>>,
+    /// The files there by the commit may be the statement's own, and the table reads only those in its log.
+    pub is_filled_in_place: bool,
 }
 
 impl Claim {
     pub fn check(&self, context: &Context, grantee: &Grantee) -> Result<()> {
-        let (Self { name, renamed }, engine) = (self, context.engine());
+        let (Self { name, renamed, .. }, engine) = (self, context.engine());
         if !engine.is_authorizing() || engine.catalog().table(name)?.is_some() {
             return Ok(());
         }
@@ -37,7 +39,8 @@ impl Claim {
             let hint = "Choose another name, or have an admin name a LOCATION".to_owned();
             return Err(Error::new(Code::PermissionDenied, message).with_hint(hint));
         }
-        if !grantee.is_admin() && !context.having_files(locations.iter().map(String::as_str))?.is_empty() {
+        let may_have_files = self.is_filled_in_place || grantee.is_admin();
+        if !may_have_files && !context.having_files(locations.iter().map(String::as_str))?.is_empty() {
             return grantee.need_admin(&format!("create {name}, whose directory has files"));
         }
         Ok(())

@@ -17,7 +17,7 @@ use llap_parser::ast::Privilege::{Alter, Create, Delete, Drop, Insert, Select, U
 use llap_parser::ast::{
     ActivityScope, AlterAction, AlterDatabase, AlterTable, Code, Constraint, ConstraintKind, CreateTable, Describe,
     DescribeStyle, InsertTarget, Materialized, ObjectName, Privilege, Properties, RowAction, Show, ShowActivity,
-    Statement as Ast, Workload,
+    DELTA_FORMAT, FileFormat, Statement as Ast, Workload,
 };
 
 use super::directories::Claim;
@@ -215,7 +215,11 @@ impl Check<'_> {
         }
         let name = self.context.qualify(&create.name);
         self.new_name(&name)?;
-        if create.location.is_some() { Ok(()) } else { self.directory(Claim { name, renamed: None }) }
+        if create.location.is_some() {
+            return Ok(());
+        }
+        let is_delta = matches!(&create.file_format, Some(FileFormat::Named(name)) if name == DELTA_FORMAT);
+        self.directory(name, None, is_delta && create.query.is_some())
     }
 
     fn new_name(&self, name: &TableName) -> Result<()> {
@@ -225,9 +229,10 @@ impl Check<'_> {
     }
 
     /// The check is made again at the commit, since a directory may come into use until then.
-    fn directory(&self, claim: Claim) -> Result<()> {
+    fn directory(&self, name: TableName, renamed: Option<Arc<Table>>, is_filled_in_place: bool) -> Result<()> {
+        let claim = Claim { name, renamed, is_filled_in_place: false };
         claim.check(self.context, self.grantee)?;
-        self.grantee.pin(Pin::Directory(claim));
+        self.grantee.pin(Pin::Directory(Claim { is_filled_in_place, ..claim }));
         Ok(())
     }
 
@@ -256,7 +261,7 @@ impl Check<'_> {
         if grantee.is_admin() && !owns_files(&table) {
             return Ok(());
         }
-        self.directory(Claim { name, renamed: Some(table) })
+        self.directory(name, Some(table), false)
     }
 
     fn alter_table(&self, AlterTable { name, action, .. }: &AlterTable) -> Result<()> {
