@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use super::sql::{failed, get, query};
 
 /// SQLite's `user_version` counts those that a file has had. Add to the end, and never edit one.
-const MIGRATIONS: &[&str] = &[TABLES, RECORDS, TRANSACTIONS];
+const MIGRATIONS: &[&str] = &[TABLES, RECORDS, TRANSACTIONS, TABLE_KINDS];
 
 /// `AUTOINCREMENT` makes SQLite remember the highest id, even after its table is dropped.
 const TABLES: &str = "
@@ -63,6 +63,10 @@ const TRANSACTIONS: &str = "
         DELETE FROM chores WHERE table_id = old.id;
         DELETE FROM compactions WHERE table_id = old.id;
     END;";
+
+/// A definition may now be of a materialized view or a Delta table. Only the version changes, which keeps
+/// out releases that would take a Delta table's directory for plain files, and overwrite them.
+const TABLE_KINDS: &str = "";
 
 /// The exclusive lock keeps other programs from changing what we hold in memory.
 const OPTIONS: &str = "

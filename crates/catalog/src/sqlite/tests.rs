@@ -147,6 +147,18 @@ fn refuses_a_newer_format_and_a_foreign_file() {
 }
 
 #[test]
+fn keeps_out_the_release_that_knows_no_delta_tables() {
+    const ITS_FORMAT: i64 = 3;
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("catalog.db");
+    drop(SqliteCatalog::open(&path).unwrap());
+    let connection = Connection::open(&path).unwrap();
+    assert!(
+        connection.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0)).unwrap() > ITS_FORMAT
+    );
+}
+
+#[test]
 fn migrates_the_first_format() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("catalog.db");
