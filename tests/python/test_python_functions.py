@@ -243,6 +243,25 @@ def test_temporary_functions_stay_in_their_session_and_out_of_views(daemon, sql)
     fails(sql, "DROP TEMPORARY FUNCTION upper", "native function")
 
 
+def test_an_overwrite_copies_no_row_that_is_appended_while_it_is_bound(sql, tmp_path):
+    sql("CREATE TABLE t (n int) STORED BY DELTA")
+    for n in range(8):
+        sql(f"INSERT INTO t VALUES ({n})")
+    log = sql.location("t") / "_delta_log"
+    for entry in sorted(log.glob("*.json"))[2:]:
+        entry.rename(tmp_path / entry.name)
+    # Typing calls it, after the target is looked up and before the source is. Each call commits an append.
+    source = f"""import os
+def append(n):
+    name = min(os.listdir("{tmp_path}"))
+    os.rename("{tmp_path}/" + name, "{log}/" + name)
+    return n"""
+    define(sql, "append(n int) RETURNS int", source, "DETERMINISTIC")
+    sql("INSERT OVERWRITE TABLE t SELECT n FROM (SELECT round(1.5BD, append(1))) first, t")
+    count = 8 - len(os.listdir(tmp_path))
+    assert count > 1 and sql("SELECT n FROM t ORDER BY n") == [(n,) for n in range(count)]
+
+
 def test_a_script_of_statements_keeps_python_whole(tmp_path):
     script = """CREATE TEMPORARY FUNCTION f(x int) RETURNS string LANGUAGE PYTHON AS $$
     def f(x):

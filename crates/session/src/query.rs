@@ -24,7 +24,8 @@ use crate::statement::Client;
 use crate::{Outcome, Statement, strict, system};
 
 pub fn select(context: Context, query: &ast::Query) -> Result<Statement> {
-    let (Bound { query, names, .. }, sources) = bind_and_open(&context, |binder| binder.bind_with_views(query))?;
+    let (Bound { query, names, .. }, sources) =
+        bind_and_open(&context, |binder| binder.bind_with_views(query))?;
     let columns =
         names.into_iter().zip(&query.output).map(|(name, column)| Field::new(name, column.data_type.clone()));
     Ok(Statement::new(Some(columns.collect()), move |client| {
@@ -87,6 +88,8 @@ pub struct Binder<'a> {
     options: llap_binder::Options,
     sees_temporary_functions: bool,
     tables: RefCell<BTreeMap<u64, Arc<Table>>>,
+    /// The Delta table that the statement writes, in the version that its commit will follow.
+    pub written: RefCell<Option<Arc<Table>>>,
     /// The ids of those whose file names are read.
     split_tables: RefCell<BTreeSet<u64>>,
     /// For each table or view that views have read, by its id, the names of those views.
@@ -97,7 +100,11 @@ pub struct Binder<'a> {
     has_guards: std::cell::Cell<bool>,
     /// The materialized views of its tables, and why each is read or not.
     pub view_reasons: RefCell<Vec<(Arc<Table>, crate::views::Reason)>>,
+    pub code: RefCell<Vec<CodeUse>>,
 }
+
+/// A function that needs the privilege for running code, or with none a script, and on whose behalf it runs.
+pub type CodeUse = (Option<String>, Reader);
 
 impl<'a> Binder<'a> {
     pub fn new(context: &'a Context) -> Self {
@@ -115,11 +122,13 @@ impl<'a> Binder<'a> {
             options,
             sees_temporary_functions: false,
             tables: RefCell::default(),
+            written: RefCell::default(),
             split_tables: RefCell::default(),
             parents: RefCell::default(),
             snapshots: RefCell::default(),
             has_guards: false.into(),
             view_reasons: RefCell::default(),
+            code: RefCell::default(),
         }
     }
 
@@ -209,6 +218,10 @@ impl Tables for Binder<'_> {
         if let Some(table) = self.tables.borrow().values().find(|it| it.name == *name && !is_past(it.id)) {
             return Ok(Some(table.clone()));
         }
+        if let Some(written) = self.written.borrow().clone().filter(|written| written.name == *name) {
+            self.add(written.clone());
+            return Ok(Some(written));
+        }
         let table = match name.database == ast::FILES_DATABASE {
             true => Some(self.context.files_as_table(&name.name)?),
             false => system::or_stored(name, self.context.catalog().table(name))?,
@@ -218,7 +231,8 @@ impl Tables for Binder<'_> {
     }
 
     fn past(&self, table: &Table, past: &ast::Past) -> Result<Arc<Table>> {
-        crate::statements::delta::resolve_past(self.context, table, past).inspect(|past| self.add(past.clone()))
+        crate::statements::delta::resolve_past(self.context, table, past)
+            .inspect(|past| self.add(past.clone()))
     }
 
     fn table_names(&self, database: &str) -> Result<Vec<String>> {
@@ -241,10 +255,12 @@ impl Tables for Binder<'_> {
 
     fn check_columns(&self, table: &Table, reader: &Reader, columns: &[&str]) -> Result<()> {
         if is_past(table.id) {
-            let present = self.table(&table.name)?.ok_or_else(|| llap_catalog::table_not_found(&table.name))?;
+            let present =
+                self.table(&table.name)?.ok_or_else(|| llap_catalog::table_not_found(&table.name))?;
             // Whoever may read any column may know when and how its rows changed.
             let is_own = |name: &&str| {
-                !crate::statements::delta::is_of_feed(name) || present.all_columns().any(|it| it.name == *name)
+                !crate::statements::delta::is_of_feed(name)
+                    || present.all_columns().any(|it| it.name == *name)
             };
             let own: Vec<_> = columns.iter().copied().filter(is_own).collect();
             return self.check_columns(&present, reader, &own);
@@ -256,6 +272,7 @@ impl Tables for Binder<'_> {
     }
 
     fn check_reflection(&self, reader: &Reader) -> Result<()> {
+        self.code.borrow_mut().push((Some("reflect".to_owned()), reader.clone()));
         self.context.limited_user().map_or(Ok(()), |grantee| grantee.check_reflection(reader))
     }
 
@@ -263,11 +280,18 @@ impl Tables for Binder<'_> {
         if self.sees_temporary_functions { self.context.temporary_function(name) } else { Ok(None) }
     }
 
-    fn permanent_function(&self, name: &TableName, reader: &Reader) -> Result<Option<Arc<llap_workers::Function>>> {
-        self.context.permanent_function(name, reader)
+    fn permanent_function(
+        &self,
+        name: &TableName,
+        reader: &Reader,
+    ) -> Result<Option<Arc<llap_workers::Function>>> {
+        let function = self.context.permanent_function(name, reader)?;
+        self.code.borrow_mut().extend(function.iter().map(|_| (Some(name.to_string()), reader.clone())));
+        Ok(function)
     }
 
     fn check_code(&self, function: Option<&str>, reader: &Reader) -> Result<()> {
+        self.code.borrow_mut().push((function.map(str::to_owned), reader.clone()));
         self.context.check_code(function, reader)
     }
 
@@ -394,22 +418,21 @@ pub fn statistics(
     table: &Arc<Table>,
     snapshot: &dyn Fn() -> Result<Arc<Snapshot>>,
 ) -> Result<Arc<TableStatistics>> {
-        if system::is_system(table.id) {
-            return Ok(Arc::new(system::statistics(table)));
-        }
-        if context.is_uploaded(table) {
-            let columns = vec![Default::default(); table.columns.len()];
-            return Ok(Arc::new(TableStatistics { columns, ..Default::default() }));
-        }
-        // A table that was empty may have been filled by another program, and one may have been altered
-        // since this query was bound.
-        let is_usable =
-            |stored: &TableStatistics| stored.rows > 0 && stored.columns.len() == table.all_columns().count();
-        if let Some(stored) =
-            context.catalog().statistics(table.id)?.filter(|stored| is_usable(&stored.table))
+    if system::is_system(table.id) {
+        return Ok(Arc::new(system::statistics(table)));
+    }
+    if context.is_uploaded(table) {
+        let columns = vec![Default::default(); table.columns.len()];
+        return Ok(Arc::new(TableStatistics { columns, ..Default::default() }));
+    }
+    // A table that was empty may have been filled by another program, and one may have been altered
+    // since this query was bound.
+    let is_usable =
+        |stored: &TableStatistics| stored.rows > 0 && stored.columns.len() == table.all_columns().count();
+    if let Some(stored) = context.catalog().statistics(table.id)?.filter(|stored| is_usable(&stored.table))
         && (!table.is_delta() || crate::statements::delta::is_about(context, table, stored.table.rows))
-        {
-            return Ok(stored.table.clone());
-        }
-        Ok(Arc::new(snapshot()?.estimate()?))
+    {
+        return Ok(stored.table.clone());
+    }
+    Ok(Arc::new(snapshot()?.estimate()?))
 }

@@ -25,7 +25,10 @@ pub fn bind(binder: &Binder, inserts: &[Insert]) -> Result<Vec<Write>> {
     for Insert { target, overwrite, query } in inserts {
         match target {
             InsertTarget::Table { name, partition, columns, if_not_exists } => {
-                let table = super::delta::evolved(binder, context.writable_table(name)?, columns, query)?;
+                let table = context.writable_table(name)?;
+                // An overwrite that read a later version would copy rows whose files it does not remove.
+                binder.written.replace(table.is_delta().then(|| table.clone()));
+                let table = super::delta::evolved(binder, table, columns, query)?;
                 let static_values = static_values(context, &table, partition)?;
                 if *if_not_exists && static_values.len() < table.partition_columns.len() {
                     return Err(Error::semantic("IF NOT EXISTS needs a value for each partition column"));
