@@ -202,6 +202,16 @@ def test_a_view_follows_the_definitions_that_it_reads(sql):
     sql("DROP TABLE sale")
 
 
+def test_a_view_built_for_one_user_does_not_pass_for_anothers(daemon, sql):
+    sql(f"CREATE TABLE t (k bigint) STORED AS ORC {TRANSACTIONAL}")
+    sql("INSERT INTO t SELECT n FROM default.numbers")
+    with pyhive.connect("localhost", daemon.port, username="bob", database=sql.database) as bob:
+        query = "SELECT count(*) n FROM t WHERE k < if(current_user() = 'bob', 10, 20)"
+        bob.cursor().execute(f"CREATE MATERIALIZED VIEW v AS {query}")
+    assert sql.value("SELECT count(*) FROM t WHERE k < 20") == 20
+    assert (rebuild(sql, "v"), sql.value("SELECT n FROM v")) == ("Full", 20)
+
+
 def test_only_its_owners_window_lets_a_stale_view_answer(sql):
     create_sale(sql)
     sql(f"CREATE MATERIALIZED VIEW v AS {BY_SHOP}")

@@ -11,11 +11,11 @@ use llap_core::{
 };
 use llap_functions::Environment;
 use llap_optimizer::views::Definition;
-use llap_plan::{Node, Op, Query, walk};
+use llap_plan::{Expr, Node, Op, Query, walk};
 use llap_storage::{fingerprint, mix};
 
 use crate::context::Context;
-use crate::query::Binder;
+use crate::query::{Binder, CodeUse};
 use crate::settings::{Scope, Setting, Settings, keys};
 use crate::{Engine, Session};
 
@@ -57,6 +57,8 @@ pub struct Compiled {
     pub tables: Vec<Arc<Table>>,
     /// The logical views that it reads them through.
     pub views: Vec<Arc<Table>>,
+    /// The users' code that it runs.
+    pub code: Vec<CodeUse>,
     pub reading: Reading,
     /// Whether the same rows of its tables always give the same result.
     pub is_repeatable: bool,
@@ -86,7 +88,7 @@ impl Compiled {
             view.materialized().ok_or_else(|| Error::internal("The view is not materialized"))?;
         let (mut context, text) =
             (neutral(session, view, reading)?, llap_parser::parse_query(&materialized.query)?);
-        let (bound, inputs) = bind(&context, &text, known)?;
+        let (bound, inputs, code) = bind(&context, &text, known)?;
         if bound.query.output.len() != view.all_columns().count() {
             return Err(Error::semantic(format!("The query of {} no longer gives its columns", view.name)));
         }
@@ -106,7 +108,7 @@ impl Compiled {
         let now = environment.now + LATER_NANOSECONDS;
         context.environment =
             Arc::new(Environment { now, user, database, files: None, ..Environment::clone(&environment) });
-        let is_constant = bind(&context, &text, &inputs).is_ok_and(|(again, _)| again.query == bound.query);
+        let is_constant = bind(&context, &text, &inputs).is_ok_and(|(again, ..)| again.query == bound.query);
 
         let pairs = view.all_columns().zip(&bound.query.output).enumerate();
         let stored = pairs.map(|(place, (column, output))| {
@@ -128,6 +130,7 @@ impl Compiled {
             definition,
             tables,
             views,
+            code,
             reading,
             is_repeatable,
             has_faithful_column,
@@ -198,6 +201,19 @@ impl Compiled {
                 .chain(&storage.serde_properties)
                 .for_each(|(key, value)| add(&format!("{key}={value}")));
         }
+        // Typing folds some constants, so another user or another day may bind another query.
+        let mut add_part = |part: &Expr| match part.as_column() {
+            Some(id) => add(&self.query.column_names[id.0 as usize]),
+            None => add(&format!("{:?}", part.op)),
+        };
+        each_node(&self.query, &mut |node| {
+            walk::expressions(node, &mut |expr| {
+                // A star passes on the columns that a source gains.
+                if expr.as_column().is_none() {
+                    expr.walk(&mut add_part);
+                }
+            });
+        });
         digest
     }
 }
@@ -230,10 +246,11 @@ fn bind(
     context: &Context,
     text: &llap_parser::ast::Query,
     known: &[Arc<Table>],
-) -> Result<(Bound, Vec<Arc<Table>>)> {
+) -> Result<(Bound, Vec<Arc<Table>>, Vec<CodeUse>)> {
     let binder = Binder::without_macros(context);
     known.iter().for_each(|table| binder.add(table.clone()));
-    Ok((binder.bind_unguarded(text)?, binder.into_tables().collect()))
+    let (bound, code) = (binder.bind_unguarded(text)?, binder.code.take());
+    Ok((bound, binder.into_tables().collect(), code))
 }
 
 fn check_source(engine: &Engine, table: &Table) -> Result<()> {
@@ -299,6 +316,8 @@ fn is_faithful(view: &Table, column: &ColumnDefinition, place: usize) -> bool {
         Some(_) => {
             is_flat && column.data_type != DataType::Binary && column.data_type.layout() != Layout::Double
         }
+        // Its owner could make it give any value, to whoever is answered from it.
+        None if view.storage.serde_properties.keys().any(|key| key.starts_with("llap.")) => false,
         None => is_stored_as("orc") || is_flat && is_stored_as("parquet"),
     }
 }
