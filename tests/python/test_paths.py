@@ -71,6 +71,7 @@ def test_a_directory_is_matched_by_name_and_has_partitions(sql, tmp_path, kind):
         ([], "no file with data"),
         (["a.csv"], "neither an ORC nor a Parquet file"),
         (["a.orc", "_delta_log/0.json"], "holds a Delta table"),
+        (["t/p=1/a.orc", "t/_delta_log/0.json"], "holds a Delta table"),
         (["delta_0000001_0000001/a.orc"], "transactional table"),
         (["a.orc", "p=1/a.orc"], "not partitioned as the others are"),
         (["n=1/a.orc"], "two columns named n"),
@@ -83,6 +84,15 @@ def test_what_would_be_misread_is_refused(sql, tmp_path, files, message):
             (tmp_path / name).write_text("1,2\n")
     with pytest.raises(pyhive.OperationalError, match=message):
         sql(f"SELECT * FROM '{tmp_path}'")
+
+
+def test_a_partition_of_a_delta_table_is_refused(sql):
+    sql("CREATE TABLE t (n int) PARTITIONED BY (p int, q int) STORED BY DELTA")
+    sql("INSERT INTO t VALUES (1, 1, 1), (2, 1, 1)")
+    sql("DELETE FROM t WHERE n = 1")
+    for partition in ["p=1", "p=1/q=1"]:
+        with pytest.raises(pyhive.OperationalError, match="a Delta table, or a part of one"):
+            sql(f"SELECT * FROM '{sql.location('t') / partition}'")
 
 
 @on_s3

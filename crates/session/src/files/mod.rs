@@ -80,9 +80,17 @@ impl Context {
         if files.iter().any(|file| file.location.ancestors().skip(1).any(is_of_layout)) {
             return Err(refusal(root, "it holds a transactional table, which must be read by its name"));
         }
-        if stores.entry(&root.join("_delta_log"))?.is_some() {
-            let hint = "Create a table that is STORED BY DELTA, with this LOCATION".to_owned();
-            return Err(refusal(root, "it holds a Delta table").with_hint(hint));
+        // Only a log tells which of its table's files count, and the path may be above it or in a partition.
+        let is_partition = |directory: &Location| directory.name().contains('=');
+        let above = root.ancestors().take_while(is_partition).filter_map(|partition| partition.parent());
+        let below =
+            files.iter().flat_map(|file| file.location.ancestors().skip(1).take_while(|it| it != root));
+        let tables = above.chain([root.clone()]).chain(below.filter(|it| !is_partition(it)));
+        let logs = Vec::from_iter(BTreeSet::from_iter(tables).iter().map(|table| table.join("_delta_log")));
+        if let Some(log) = stores.entries(&logs)?.into_iter().flatten().next() {
+            let table = log.location.parent().unwrap_or(log.location);
+            let hint = format!("Create a table that is STORED BY DELTA, with the LOCATION {table}");
+            return Err(refusal(root, "it holds a Delta table, or a part of one").with_hint(hint));
         }
         Ok(files.into_iter().map(|file| file.location).collect())
     }
