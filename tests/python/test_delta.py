@@ -123,6 +123,13 @@ def test_overwrites_replace_the_partitions_that_hive_would(sql):
     assert sql("SELECT count(*), max(n), min(p) FROM t") == [(3, 50, 1)]
 
 
+def test_an_overwrite_finds_the_partition_of_a_time_with_nanoseconds(sql):
+    sql("CREATE TABLE t (n int) PARTITIONED BY (moment timestamp) STORED BY DELTA")
+    for n in (1, 2):
+        sql(f"INSERT OVERWRITE TABLE t PARTITION (moment = '1969-01-01 00:00:00.123456789') VALUES ({n})")
+    assert sql("SELECT * FROM t") == [(2, dt.datetime(1969, 1, 1, microsecond=123456))]
+
+
 def test_the_log_spares_files_and_only_new_entries_are_read(sql, tmp_path):
     for version in range(12):
         write_deltalake(tmp_path, pa.table({"n": [version * 10, version * 10 + 5]}), mode="append")
