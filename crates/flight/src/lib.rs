@@ -7,6 +7,7 @@
 mod actions;
 mod daemons;
 mod delivery;
+mod expansion;
 mod metadata;
 mod pipe;
 mod port;

@@ -49,7 +49,11 @@ pub async fn put(
     let command = command(&first.flight_descriptor.clone().unwrap_or_default().cmd)?;
     let messages = stream::iter([Ok(first)]).chain(messages).map_err(FlightError::from);
     let with_data = messages.try_filter(|message| std::future::ready(!message.data_header.is_empty()));
-    let incoming = Incoming(FlightDataDecoder::new(with_data));
+    let bounded = with_data.and_then(async |message| match crate::expansion::check(&message) {
+        Ok(()) => Ok(message),
+        Err(error) => Err(FlightError::ExternalError(error.to_string().into())),
+    });
+    let incoming = Incoming(FlightDataDecoder::new(bounded));
     let rows = match command {
         Command::CommandStatementUpdate(statement) => {
             check_no_transaction(statement.transaction_id.as_ref())?;

@@ -22,7 +22,7 @@ use crate::status::{check_no_transaction, command, status};
 use crate::{actions, delivery, metadata, put};
 
 /// It bounds one batch of an upload.
-const MOST_REQUEST_BYTES: usize = 256 << 20;
+pub const MOST_REQUEST_BYTES: usize = 256 << 20;
 /// A daemon takes only tickets, from callers whom it does not know.
 const MOST_TICKET_BYTES: usize = 1 << 10;
 

@@ -16,7 +16,8 @@ pub fn serve(engine: &Arc<Engine>, gate: &Arc<Gate>) -> Result<Option<Server>> {
     Ok(port(engine)?.map(|port| Server::start(engine.clone(), gate.clone(), port)).transpose()?)
 }
 
-/// It listens where the daemon takes tasks, unless clients are to be served on every address.
+/// It listens where the daemon takes tasks, unless clients are to be served on every address. Without
+/// authentication, it listens on loopback.
 pub fn relay(
     engine: &Arc<Engine>,
     worker: Arc<Worker>,
@@ -26,6 +27,9 @@ pub fn relay(
     let settings = Settings(engine.authentication_settings());
     let for_clients = settings.get("hive.server2.thrift.bind.host").and_then(|host| host.parse().ok());
     let host = for_clients.filter(IpAddr::is_unspecified).unwrap_or(daemon.address().ip());
+    // Its coordinator checks the logins, so it needs none of the files that they take.
+    let is_open = ["NONE", "NOSASL"].iter().any(|method| settings.is("hive.server2.authentication", method));
+    let host = crate::web::beside_tasks(host, !is_open);
     let tls = llap_auth::tls::server_config(&settings)?;
     let relay = Relay::start(engine.clone(), worker, SocketAddr::new(host, port), tls)?;
     daemon.deliver_to(relay.recipient());

@@ -1,6 +1,6 @@
 //! Opens the web port of a server, or of a cluster's daemon.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,11 +11,12 @@ use llap_web::{Membership, Options, Web};
 use crate::Result;
 
 pub fn of_server(engine: &Arc<Engine>, gate: &Arc<Gate>, port: Option<u16>) -> Result<Web> {
-    let options = Options { address: gate.address(), host: gate.name().to_owned(), port, membership: None };
+    let (address, host) = (gate.address(), gate.name().to_owned());
+    let options = Options { address, host, url_host: None, port, membership: None };
     Ok(Web::start(engine.clone(), gate.clone(), options)?)
 }
 
-/// It listens where the daemon's `tasks` do, so that probes reach it. `host` is what others call it.
+/// It listens where the daemon's `tasks` do, or on loopback if it has no logins. `host` is what others call it.
 pub fn of_daemon(
     engine: &Arc<Engine>,
     data_dir: &Path,
@@ -33,5 +34,12 @@ pub fn of_daemon(
     gate.audit_with(move |user, address, refusal| auditor.audit_login(user, address, refusal));
     let peers = Box::new(move || peers().into_iter().map(|peer| (peer.host, peer.port)).collect());
     let membership = Some(Membership { port: tasks.port(), peers });
-    Ok(Web::start(engine.clone(), Arc::new(gate), Options { address: tasks.ip(), host, port, membership })?)
+    let address = beside_tasks(tasks.ip(), gate.authenticates());
+    let url_host = (address != tasks.ip()).then(|| address.to_string());
+    Ok(Web::start(engine.clone(), Arc::new(gate), Options { address, host, url_host, port, membership })?)
+}
+
+/// The address of a daemon's port for clients. Only the port for tasks is guarded by the cluster's credential.
+pub fn beside_tasks(wanted: IpAddr, has_logins: bool) -> IpAddr {
+    if has_logins || wanted.is_loopback() { wanted } else { Ipv4Addr::LOCALHOST.into() }
 }

@@ -216,10 +216,8 @@ impl Monitor {
         let mut verdicts = std::collections::HashMap::new();
         for readings in members.iter_mut().flat_map(|member| &mut member.readings) {
             readings.holdings.retain(|holding| {
-                let TableName { database, name } = &holding.table;
-                *verdicts
-                    .entry(holding.table.clone())
-                    .or_insert_with(|| user.sees_activity(database, Some(name)))
+                let seen = verdicts.entry(holding.table.clone());
+                *seen.or_insert_with(|| user.id_if_seen_whole(&holding.table)) == Some(holding.table_id)
             });
         }
     }

@@ -53,6 +53,8 @@ pub struct Options {
     pub address: IpAddr,
     /// What others call this machine.
     pub host: String,
+    /// For the port's URL, if `host` does not lead to `address`.
+    pub url_host: Option<String>,
     /// 0 picks a free one. `None` is [`DEFAULT_PORT`] if that is free.
     pub port: Option<u16>,
     /// For a daemon.
@@ -94,7 +96,7 @@ impl Web {
             TcpListener::bind(address).map_err(|cause| Error::listen(address, "--web-port", cause))
         };
         let socket = options.port.map_or_else(|| bind(DEFAULT_PORT).or_else(|_| bind(0)), bind)?;
-        let (tls, host) = (gate.tls(), options.host.clone());
+        let (tls, host) = (gate.tls(), options.url_host.as_ref().unwrap_or(&options.host).clone());
         let scheme = if tls.is_some() { "https" } else { "http" };
         let site =
             Arc::new(Site { engine, gate, options, samples: Samples::default(), scripts: Arc::default() });

@@ -226,7 +226,15 @@ impl Grantee {
                 return Ok(true);
             }
         }
-        Ok(false)
+        // A listing has a Delta table without its columns. A stranger's does not read the log for them.
+        let is_bare = table.is_delta() && !table.properties.contains_key(llap_core::delta::SNAPSHOT);
+        let grants =
+            if is_bare { self.grants(&self.subject, &table.name.database, Some(table))? } else { vec![] };
+        if grants.iter().all(|grant| grant.column.is_none()) {
+            return Ok(false);
+        }
+        let logged = self.session.with_logged_columns(Arc::new(table.clone()));
+        self.has(&self.subject, (Privilege::Select, false), &logged, &[])
     }
 
     pub fn sees_database(&self, name: &str) -> Result<bool> {
@@ -249,8 +257,15 @@ impl Grantee {
     /// Whether locks and compactions may be listed, which name partitions.
     pub fn sees_activity(&self, database: &str, table: Option<&str>) -> bool {
         let Some(name) = table else { return self.sees_database(database).unwrap_or(false) };
-        let table = self.catalog().table(&TableName { database: database.to_owned(), name: name.to_owned() });
-        table.ok().flatten().is_some_and(|table| self.sees_all_of(&table).unwrap_or(false))
+        self.id_if_seen_whole(&TableName { database: database.to_owned(), name: name.to_owned() }).is_some()
+    }
+
+    /// That of the lasting table with this name, if nothing in it is hidden from the user.
+    pub fn id_if_seen_whole(&self, name: &TableName) -> Option<u64> {
+        let table = self.catalog().table(name).ok()??;
+        // Rules name a Delta table's columns as its log does.
+        let table = if self.is_admin() { table } else { self.session.with_logged_columns(table) };
+        self.sees_all_of(&table).ok()?.then_some(table.id)
     }
 
     /// For the audit log.

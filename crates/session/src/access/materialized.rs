@@ -24,6 +24,21 @@ impl Grantee {
         Ok(())
     }
 
+    /// Whether a view's owner may decide that this user's query of `tables` gets old rows. Anybody who can read
+    /// a table can make a view of it.
+    pub fn accepts_window(&self, view: &Table, tables: &[Arc<Table>]) -> Result<bool> {
+        if !self.session.engine().is_authorizing() {
+            return Ok(true);
+        }
+        let owner = self.owner_of(view)?;
+        if owner.user == self.subject.user || owner.is_admin() {
+            return Ok(true);
+        }
+        let sources = view.materialized().map_or(&[][..], |view| &view.sources);
+        let mut read = tables.iter().filter(|table| sources.contains(&table.name));
+        read.try_fold(true, |owns_all, table| Ok(owns_all && self.owns(&owner, table)?))
+    }
+
     /// For the audit log, when a query is answered from it.
     pub fn note_view(&self, view: &Table) {
         self.note(&view.name, &[]);

@@ -15,9 +15,9 @@ use llap_core::{Error, Result, Table, TableName};
 use llap_parser::ast::DeltaAction;
 use llap_parser::ast::Privilege::{Alter, Create, Delete, Drop, Insert, Select, Update};
 use llap_parser::ast::{
-    ActivityScope, AlterAction, AlterDatabase, AlterTable, Code, Constraint, ConstraintKind, CreateTable, Describe,
-    DescribeStyle, InsertTarget, Materialized, ObjectName, Privilege, Properties, RowAction, Show, ShowActivity,
-    DELTA_FORMAT, FileFormat, Statement as Ast, Workload,
+    ActivityScope, AlterAction, AlterDatabase, AlterTable, Code, Constraint, ConstraintKind, CreateTable,
+    DELTA_FORMAT, Describe, DescribeStyle, FileFormat, InsertTarget, Materialized, ObjectName, Privilege,
+    Properties, RowAction, Show, ShowActivity, Statement as Ast, Workload,
 };
 
 use super::directories::Claim;
@@ -48,13 +48,10 @@ impl Check<'_> {
         let grantee = self.grantee;
         match statement {
             // Settings refuse those that are restricted, and statements about access check their own.
-            Ast::Query(_) | Ast::Set(_) | Ast::Reset(_) | Ast::Use(_) | Ast::Access(_) => {
-                Ok(())
-            }
+            Ast::Query(_) | Ast::Set(_) | Ast::Reset(_) | Ast::Use(_) | Ast::Access(_) => Ok(()),
             Ast::Insert(inserts) => inserts.iter().try_for_each(|insert| match &insert.target {
-                InsertTarget::Table { name, columns, .. } if self.adds_columns(name, columns) => {
-                    self.change(name, if insert.overwrite { &[Insert, Delete, Alter] } else { &[Insert, Alter] })
-                }
+                InsertTarget::Table { name, columns, .. } if self.adds_columns(name, columns) => self
+                    .change(name, if insert.overwrite { &[Insert, Delete, Alter] } else { &[Insert, Alter] }),
                 InsertTarget::Table { name, .. } if insert.overwrite => self.change(name, &[Insert, Delete]),
                 InsertTarget::Table { name, .. } => self.table(name, &[Insert]).map(drop),
                 InsertTarget::Directory { .. } => grantee.need_admin("write to a directory"),
@@ -134,7 +131,9 @@ impl Check<'_> {
             Ast::Materialized(statement) => match statement {
                 Materialized::Create(create) => self.unguarded().create_table(&create.table),
                 Materialized::Drop { name, .. } => self.table(name, &[Drop]).map(drop),
-                Materialized::Rebuild(name) | Materialized::SetRewrite { name, .. } => self.change(name, &[Alter]),
+                Materialized::Rebuild(name) | Materialized::SetRewrite { name, .. } => {
+                    self.change(name, &[Alter])
+                }
             },
             Ast::AlterTable(alter) => self.alter_table(alter),
             Ast::DropTable { name, .. } | Ast::DropView { name, .. } => self.change(name, &[Drop]),
@@ -178,7 +177,8 @@ impl Check<'_> {
     /// Whether an insert with this column list may change a Delta table's schema.
     fn adds_columns(&self, name: &ObjectName, listed: &[String]) -> bool {
         let lacks_one = |table: Arc<Table>| {
-            table.is_delta() && listed.iter().any(|name| table.all_columns().all(|column| column.name != *name))
+            table.is_delta()
+                && listed.iter().any(|name| table.all_columns().all(|column| column.name != *name))
         };
         self.context.settings.flag(crate::settings::keys::DELTA_MERGES_SCHEMA)
             && self.context.table(name).is_ok_and(lacks_one)
@@ -229,7 +229,12 @@ impl Check<'_> {
     }
 
     /// The check is made again at the commit, since a directory may come into use until then.
-    fn directory(&self, name: TableName, renamed: Option<Arc<Table>>, is_filled_in_place: bool) -> Result<()> {
+    fn directory(
+        &self,
+        name: TableName,
+        renamed: Option<Arc<Table>>,
+        is_filled_in_place: bool,
+    ) -> Result<()> {
         let claim = Claim { name, renamed, is_filled_in_place: false };
         claim.check(self.context, self.grantee)?;
         self.grantee.pin(Pin::Directory(Claim { is_filled_in_place, ..claim }));

@@ -4,6 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -76,7 +77,7 @@ impl Journal {
 impl Open {
     fn new(path: &Path) -> io::Result<Self> {
         let (mut file, mut text) =
-            (File::options().create(true).read(true).append(true).open(path)?, Vec::new());
+            (File::options().create(true).read(true).append(true).mode(0o600).open(path)?, Vec::new());
         file.read_to_end(&mut text)?;
         if text.last().is_some_and(|last| *last != b'\n') {
             file.write_all(b"\n")?;

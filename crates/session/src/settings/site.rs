@@ -99,6 +99,9 @@ impl Site {
         if !refusals.is_empty() {
             return Err(Error::new(Code::InvalidSetting, refusals.join("\n")));
         }
+        if settings.is_authorizing() {
+            settings.values.retain(|key, value| !is_foreign_secret(key, value));
+        }
         Ok(Self {
             settings,
             of_stores: values.into_iter().filter(|(key, _)| is_store_setting(key)).collect(),
@@ -141,11 +144,16 @@ fn remedy(refusals: &str, directories: &[Option<&Path>], overrides: &[(String, S
 }
 
 /// The last file that has each setting, unless the command line overrides it.
-fn origins(directories: &[Option<&Path>], overrides: &[(String, String)]) -> Result<BTreeMap<String, String>> {
+fn origins(
+    directories: &[Option<&Path>],
+    overrides: &[(String, String)],
+) -> Result<BTreeMap<String, String>> {
     let mut origins = BTreeMap::new();
     for (directories, names) in [(directories, HADOOP_FILES), (&directories[1..], HIVE_FILES)] {
         for path in directories.iter().flatten().flat_map(|it| names.map(|name| it.join(name))) {
-            origins.extend(read(&path)?.into_iter().map(|(key, _)| (hive_name(key), path.display().to_string())));
+            origins.extend(
+                read(&path)?.into_iter().map(|(key, _)| (hive_name(key), path.display().to_string())),
+            );
         }
     }
     overrides.iter().for_each(|(key, _)| drop(origins.remove(&hive_name(key.clone()))));
@@ -165,6 +173,17 @@ fn is_secret(key: &str) -> bool {
     let is_password =
         key.contains('.') && !key.contains(':') && key.to_ascii_lowercase().contains("password");
     find(key).is_none() && (is_password || is_secret_setting(key))
+}
+
+/// Whether it may be another program's secret. Without authorization it is kept, as a script's own value.
+fn is_foreign_secret(key: &str, value: &str) -> bool {
+    const ENDINGS: [&str; 8] =
+        ["secret", "secret.key", "token", "passwd", "credential", "credentials", "apikey", "api.key"];
+    let name = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    let is_suspect = ENDINGS.iter().chain(&["zk.auth", "zookeeper.auth"]).any(|it| name.ends_with(it))
+        || value.to_ascii_lowercase().contains("password=")
+        || llap_access::redact(value) != value;
+    is_suspect && find(key).is_none() && key.contains('.') && !key.contains(':')
 }
 
 /// Replaces `${key}`, `${env.NAME}` and `${env.NAME:-default}`, innermost first. As in Hadoop, it stops

@@ -25,6 +25,7 @@ use llap_vector::TableSource;
 pub use self::compiled::{Compiled, MEANING_SETTINGS, Reading, changes_reading};
 use self::registry::Entry;
 pub use self::registry::Registry;
+use crate::access::Grantee;
 use crate::context::Context;
 use crate::query::{Binder, statistics};
 use crate::settings::keys;
@@ -173,7 +174,11 @@ impl Judge<'_> {
 
     /// Otherwise a user could keep an old copy of the table by which a filter or a view hides rows.
     fn may_be_stale(&self, view: &Table) -> bool {
-        !self.binder.has_guards() && freshness::is_in_window(self.binder.context, view)
+        let context = self.binder.context;
+        let is_trusted = |user: &Arc<Grantee>| user.accepts_window(view, self.tables).unwrap_or(false);
+        !self.binder.has_guards()
+            && freshness::is_in_window(context, view)
+            && context.grantee.iter().all(is_trusted)
     }
 
     /// The view as it now is, if the rest of the proof holds.

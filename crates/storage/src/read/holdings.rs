@@ -16,6 +16,8 @@ const MOST_TABLES: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holding {
     pub table: TableName,
+    /// A temporary table, or one that has been renamed since, shares its name with another.
+    pub table_id: u64,
     /// `None` for what belongs to whole files.
     pub column: Option<String>,
     pub kind: HoldingKind,
@@ -66,7 +68,8 @@ impl Owners {
             let definition =
                 |index| VirtualColumn::at(index).map(VirtualColumn::definition).or(table.columns.get(index));
             let column = index.and_then(definition).map(|column| column.name.clone());
-            let holding = Holding { table: table.name.clone(), column, kind, entries, bytes };
+            let holding =
+                Holding { table: table.name.clone(), table_id: owner, column, kind, entries, bytes };
             holdings.insert((&table.name, owner, index, kind), holding);
         }
         holdings.into_values().collect()

@@ -1,5 +1,6 @@
 //! `AS OF`, `table_changes` and `DESCRIBE HISTORY`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use llap_core::{DataType, Error, Result, Table, Value};
@@ -39,7 +40,28 @@ pub fn resolve(context: &Context, table: &Table, past: &ast::Past) -> Result<Arc
             Past::Changes { first, last }
         }
     };
-    Ok(context.engine().storage.delta_past(&view, past)?.table.clone())
+    let past = context.engine().storage.delta_past(&view, past)?;
+    // Grants and policies go by name, and would guard other values than they do now.
+    if let Some(user) = context.limited_user()
+        && !has_same_names(&past, &view)
+        && !user.sees_all_of(table)?
+    {
+        user.need_admin(&format!(
+            "read a version of {} in which hidden columns may have other names",
+            table.name
+        ))?;
+    }
+    Ok(past.table.clone())
+}
+
+/// Whether no column has been renamed since `past`, and none has taken the name of one that was dropped.
+fn has_same_names(past: &View, present: &View) -> bool {
+    let columns = || present.state.columns.all().map(|it| (&it.definition.name, &it.stored.name));
+    let stored_as: HashMap<_, _> = columns().collect();
+    let named: HashMap<_, _> = columns().map(|(name, stored)| (stored, name)).collect();
+    past.state.columns.all().map(|it| (&it.definition.name, &it.stored.name)).all(|(name, stored)| {
+        stored_as.get(name).is_none_or(|it| *it == stored) && named.get(stored).is_none_or(|it| *it == name)
+    })
 }
 
 pub fn is_of_feed(name: &str) -> bool {

@@ -91,6 +91,12 @@ fn compile(binder: &Binder, view: &Table) -> Result<Compiled> {
             Some(_) => Error::new(error.code(), format!("The query of {} cannot be bound", view.name)),
         })?;
     context.grantee.iter().try_for_each(|grantee| grantee.check_builds(&compiled))?;
+    // It was bound with no checks, and finds functions in its own database. Once it exists it has its owner's rights.
+    for (function, reader) in &compiled.code {
+        let stored = context.engine().catalog().table(&view.name)?.filter(|stored| stored.id == view.id);
+        let views = stored.into_iter().chain(reader.views.iter().cloned()).collect();
+        context.check_code(function.as_deref(), &llap_binder::Reader { views, is_policy: false })?;
+    }
     compiled.tables.iter().for_each(|table| binder.add(table.clone()));
     context.transaction().read(compiled.tables.iter().map(|table| &**table))?;
     Ok(compiled)
