@@ -12,7 +12,7 @@ fn settings(pairs: &[(&str, &str)]) -> Settings {
 fn a_setting_acts_is_refused_or_has_no_effect() {
     let mut settings = settings(&[("hiveconf:hive.cbo.enable", "FALSE"), ("hive.mapred.mode", "nonstrict")]);
     assert!(!settings.flag(keys::COST_BASED));
-    for key in ["tez.queue.name", "hive.query.results.cache.enabled", "hive.llap.daemon.num.executors"] {
+    for key in ["tez.queue.name", "hive.exec.parallel", "hive.llap.daemon.num.executors"] {
         assert!(settings.set(key, "1", Scope::Session).unwrap().unwrap().contains("no effect"));
     }
     assert_eq!(settings.number(keys::EXECUTORS), None);

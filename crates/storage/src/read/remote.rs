@@ -138,6 +138,14 @@ fn ends_block(directory: &Location) -> bool {
 /// The visible files of each chosen partition. Those that lie in the table's directory on an object
 /// store come from one listing of that, if it has few pages for their number.
 fn list(stores: &Stores, contents: &Contents, chosen: &[usize]) -> Result<Vec<Vec<Entry>>> {
+    if contents.table.properties.contains_key(crate::SINGLE_FILE)
+        && contents.table.partition_columns.is_empty()
+    {
+        let file = stores.entry(&contents.partitions[0].directory)?;
+        if let Some(file) = file.filter(|entry| !entry.is_directory) {
+            return Ok(vec![vec![file]]);
+        }
+    }
     let directories: Vec<_> = chosen.iter().map(|index| &contents.partitions[*index].directory).collect();
     let root = Location::parse(&contents.table.storage.location).ok().filter(|root| {
         let listed = contents.partitions.iter().filter(|partition| partition.listing.is_listed);
