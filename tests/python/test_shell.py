@@ -60,6 +60,13 @@ def test_exit_codes_are_beelines(shell, arguments, status, output, message):
     assert message in process.stderr
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_script_as_editors_save_it(shell, tmp_path, line_end):
+    script = tmp_path / "saved.sql"
+    script.write_text("-- it's; first\nSELECT 1;\n\nSELECT 2; -- last\n", "utf-8-sig", newline=line_end)
+    assert succeeded(shell("-f", script)) == "1\n2\n"
+
+
 def test_a_statement_of_megabytes(shell):
     script = "SELECT length('" + "some text;\n" * 400_000 + "');"
     assert succeeded(shell(input=script, timeout=120)) == "4400000\n"

@@ -63,6 +63,7 @@ struct RawItem {
 }
 
 pub fn parse(json: &str) -> Result<Vec<Policy>, String> {
+    let json = json.trim_start_matches('\u{feff}');
     let export: Export = serde_json::from_str(json).map_err(|cause| cause.to_string())?;
     refuse(&export.tag_policies["policies"], "tagPolicies")?;
     refuse(&export.security_zones, "securityZones")?;

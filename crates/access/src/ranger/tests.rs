@@ -14,6 +14,11 @@ const EXPORT: &str = r#"{"policies": [
   {"name": "off", "isEnabled": false, "zoneName": "z"}]}"#;
 
 #[test]
+fn a_byte_order_mark_is_passed_over() {
+    assert_eq!(Ranger::parse(&format!("\u{feff}{EXPORT}")).unwrap().policies.len(), 2);
+}
+
+#[test]
 fn wildcards_exclusions_and_exceptions_count() {
     let (ranger, rules) = (Ranger::parse(EXPORT).unwrap(), Rules::from_records(&Default::default()).unwrap());
     let ask = |user, group: &str, column| {

@@ -103,7 +103,7 @@ impl Target {
         if let Some(path) = &self.password_file {
             let text = fs::read_to_string(path)
                 .map_err(|cause| format!("Cannot read {}: {cause}", path.display()))?;
-            options.password = text.trim_end_matches(['\r', '\n']).to_owned();
+            options.password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned();
         }
         Ok(options)
     }

@@ -21,7 +21,8 @@ impl Pending {
             return Some(trimmed.to_owned());
         }
         // The prompt hands over pasted text whole, so a "line" may go on after a comment.
-        if self.is_empty() && trimmed.lines().all(|line| line.starts_with("--") || line.starts_with('#')) {
+        let is_comment = |line: &str| line.is_empty() || line.starts_with("--") || line.starts_with('#');
+        if self.is_empty() && trimmed.split(['\n', '\r']).all(is_comment) {
             return None;
         }
         self.text.push_str(line);
