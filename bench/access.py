@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
@@ -45,7 +45,7 @@ def main() -> None:
                     SELECT n % 1000 AS branch, n % 7 AS kind, n % 9973 AS balance
                     FROM {numbers(options.rows)}""")
             settings.append(f"hive.users.in.admin.role={user}")
-            arguments = [word for setting in settings for word in ("--hiveconf", setting)]
+            arguments = hiveconf(settings)
             daemon = stack.enter_context(Daemon(options.binary, directory, arguments))
             connections[name] = stack.enter_context(contextlib.closing(Connection(daemon.port)))
         create = f"CREATE ROW FILTER half ON account TO PUBLIC USING ({CONDITION})"

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Self
 
 from bench.answers import Row, difference
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE, Llap
 from bench.hiveserver2 import Connection
 from bench.workload import ROOT, Workload
@@ -37,10 +37,6 @@ COSTS = {
         GROUP BY ss_ticket_number, ss_item_sk) lines""",
     "write": "INSERT OVERWRITE DIRECTORY 'file:{}/written' STORED AS ORC SELECT * FROM store_returns",
 }
-
-
-def hiveconf(settings: Sequence[str]) -> list[str]:
-    return [word for setting in settings for word in ("--hiveconf", setting)]
 
 
 class Member:

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -53,3 +53,10 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         if self.process.returncode is None:
             self.stop()
+
+
+def hiveconf(settings: Mapping[str, object] | Iterable[str]) -> list[str]:
+    """The settings, by key or each as `key=value`, as arguments of `llap`."""
+    if isinstance(settings, Mapping):
+        settings = [f"{key}={value}" for key, value in settings.items()]
+    return [word for setting in settings for word in ("--hiveconf", setting)]

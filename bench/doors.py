@@ -21,7 +21,7 @@ from pathlib import Path
 from adbc_driver_flightsql import dbapi
 from pyhive import hive
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE
 from bench.merge import numbers
 from bench.workload import ROOT
@@ -65,7 +65,7 @@ def main() -> None:
 
     settings = [*NO_REUSE, f"llap.python.executable={sys.executable}", "llap.flight.port=0"]
     settings += ["hive.server2.transport.mode=all", "hive.server2.thrift.http.port=0"]
-    arguments = [word for setting in settings for word in ("--hiveconf", setting)]
+    arguments = hiveconf(settings)
     for rows in options.rows:
         with (
             tempfile.TemporaryDirectory() as directory,
@@ -84,8 +84,8 @@ def main() -> None:
 def definitions(rows: int) -> list[str]:
     acid = "STORED AS ORC TBLPROPERTIES ('transactional'='true')"
     layouts = {"plain": "STORED AS ORC", "acid": acid, "lake": "STORED BY DELTA"}
-    values = f"""SELECT n AS id, n % 50 AS kind, n * 7919 % 10007 / 100 AS price, concat('item ', n % 5000) AS name
-        FROM {numbers(rows)}"""
+    values = f"""SELECT n AS id, n % 50 AS kind, n * 7919 % 10007 / 100 AS price,
+        concat('item ', n % 5000) AS name FROM {numbers(rows)}"""
     return [
         *(
             f"CREATE TABLE {name} {layout} AS {values}"

@@ -20,7 +20,7 @@ from thrift.transport.TTransport import TTransportException
 
 from bench import dialects
 from bench.answers import Cell, Row, normalize
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.dialects import duckdb_literal, hive_literal
 from bench.hiveserver2 import Connection, StatementError
 from bench.workload import Table, Workload, fresh_directory
@@ -87,7 +87,7 @@ class Llap(Engine):
     def __init__(self, workload: Workload, binary: Path, file_format: str, settings: list[str], timeout: int):
         super().__init__("llap", workload, f"llap-{file_format}")
         self._binary, self.file_format, self._timeout = binary, file_format, timeout
-        self.arguments = [word for setting in [*NO_REUSE, *settings] for word in ("--hiveconf", setting)]
+        self.arguments = hiveconf([*NO_REUSE, *settings])
 
     @property
     def warehouse(self) -> Path:

@@ -24,7 +24,7 @@ from pyhive import hive
 
 from bench.daemon import Daemon
 from bench.engines import peak_memory
-from bench.hive import PEER
+from bench.peers import PEER, run_peer
 from bench.workload import ROOT
 
 COLUMNS = "id bigint, item int, price double, store string, note string, day date"
@@ -163,13 +163,8 @@ def in_hive(port: int, files: Path) -> Iterator[str]:
 
 @contextlib.contextmanager
 def start_hive(directory: Path) -> Iterator[int]:
-    with subprocess.Popen([str(PEER), "hive", str(directory)], stdout=subprocess.PIPE, text=True) as peer:
-        try:
-            if not (peer.stdout and peer.stdout.readline().startswith("ready:")):
-                raise SystemExit("Hive did not start")
-            yield PEER_PORT
-        finally:
-            peer.terminate()
+    with run_peer("hive", directory):
+        yield PEER_PORT
 
 
 if __name__ == "__main__":

@@ -18,12 +18,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.cluster import hiveconf
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE
-from bench.hive import PEER
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
+from bench.peers import PEER
 from bench.workload import CACHE, ROOT
 
 CONTRIB = "org.apache.hadoop.hive.contrib"

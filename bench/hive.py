@@ -22,9 +22,9 @@ from bench.answers import Row
 from bench.dialects import hive_literal
 from bench.engines import DuckDb, Engine, Llap, peak_memory
 from bench.hiveserver2 import Connection, StatementError
-from bench.workload import ROOT, Table
+from bench.peers import PEER
+from bench.workload import Table
 
-PEER = ROOT / "tools/peers/peer"
 # Beside the ports of `peer hive`, so that both can run.
 PEER_PORTS = {"HS2_PORT": 20100, "METASTORE_PORT": 29183}
 GRACE_SECONDS = 30

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from bench.answers import Row
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE
 from bench.hiveserver2 import Connection
 from bench.workload import ROOT
@@ -71,7 +71,7 @@ def main() -> None:
     options = parser.parse_args()
 
     results = {}
-    arguments = [word for setting in NO_REUSE for word in ("--hiveconf", setting)]
+    arguments = hiveconf(NO_REUSE)
     with (
         tempfile.TemporaryDirectory() as directory,
         Daemon(options.binary, Path(directory) / "data", arguments) as daemon,

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import socket
-import subprocess
 import time
 import urllib.error
 import urllib.parse
@@ -17,7 +16,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-PEER = Path(__file__).resolve().parents[1] / "tools/peers/peer"
+from bench.peers import run_peer
+
 ACCESS_KEY, SECRET_KEY, BUCKET = "llap-access", "llap-secret", "warehouse"
 
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -111,7 +111,8 @@ class Hdfs:
 @contextlib.contextmanager
 def run_s3(directory: Path) -> Iterator[S3]:
     port = _free_ports(8)
-    with _peer("s3", directory, S3_PORT=str(port), S3_ACCESS_KEY=ACCESS_KEY, S3_SECRET_KEY=SECRET_KEY):
+    variables = {"S3_PORT": str(port), "S3_ACCESS_KEY": ACCESS_KEY, "S3_SECRET_KEY": SECRET_KEY}
+    with run_peer("s3", directory, environment=os.environ | variables):
         store = S3(port)
         store.write("", b"")
         # It listens a while before its volume server has joined.
@@ -122,25 +123,8 @@ def run_s3(directory: Path) -> Iterator[S3]:
 @contextlib.contextmanager
 def run_hdfs(directory: Path) -> Iterator[Hdfs]:
     port = _free_ports(3)
-    with _peer("hdfs", directory, HDFS_PORT=str(port)):
+    with run_peer("hdfs", directory, environment=os.environ | {"HDFS_PORT": str(port)}):
         yield Hdfs(port)
-
-
-def hiveconf(settings: dict[str, str]) -> list[str]:
-    """The settings as arguments of `llap`."""
-    return [word for key, value in settings.items() for word in ("--hiveconf", f"{key}={value}")]
-
-
-@contextlib.contextmanager
-def _peer(name: str, directory: Path, **variables: str) -> Iterator[None]:
-    command, environment = [str(PEER), name, str(directory)], {**os.environ, **variables}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as peer:
-        try:
-            if not (peer.stdout and peer.stdout.readline().startswith("ready:")):
-                raise RuntimeError(f"{name} did not start")
-            yield
-        finally:
-            peer.terminate()
 
 
 def _free_ports(count: int) -> int:

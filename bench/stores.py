@@ -18,10 +18,10 @@ from pathlib import Path
 import pyarrow
 import pyarrow.orc
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.hiveserver2 import Connection
 from bench.proxy import Proxy
-from bench.remote import S3, Hdfs, hiveconf, run_hdfs, run_s3
+from bench.remote import S3, Hdfs, run_hdfs, run_s3
 from bench.workload import ROOT
 
 ROWS_PER_FILE = 1000

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
-    arguments = [word for setting in NO_REUSE for word in ("--hiveconf", setting)]
+    arguments = hiveconf(NO_REUSE)
     with (
         tempfile.TemporaryDirectory() as directory,
         Daemon(options.binary, Path(directory) / "data", arguments) as daemon,

@@ -5,15 +5,15 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE, DuckDb, Llap
 from bench.hiveserver2 import Connection
 from bench.load.options import NUMBERS, TIMEOUT_SECONDS, Options, problems_of
 from bench.measure import check, measure
 from bench.proxy import Proxy
-from bench.remote import hiveconf, run_s3
+from bench.remote import run_s3
 
-FRESH = [word for setting in NO_REUSE for word in ("--hiveconf", setting)]
+FRESH = hiveconf(NO_REUSE)
 ROUNDS = 10
 SCANNED_TABLES = 20
 STORE_DELAY_SECONDS = 0.02

@@ -7,7 +7,8 @@ import base64
 import json
 from pathlib import Path
 
-from support import PEER, run, succeeded
+from bench.peers import PEER
+from support import run, succeeded
 
 ANSWERS = Path(__file__).with_name("function_answers.json")
 CONTRIB = "org.apache.hadoop.hive.contrib"

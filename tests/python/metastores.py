@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.proxy import Proxy
 from support import BINARY, Sql, start_peer
 
@@ -13,9 +13,7 @@ EVENT_LOG = (
 
 def attach(uris, *settings):
     """The arguments of `llap serve` or `llap check` for a metastore."""
-    return [
-        word for setting in [f"hive.metastore.uris={uris}", *settings] for word in ("--hiveconf", setting)
-    ]
+    return hiveconf([f"hive.metastore.uris={uris}", *settings])
 
 
 @pytest.fixture(scope="session")

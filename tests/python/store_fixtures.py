@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import pytest
 
+from bench.daemon import hiveconf
 from bench.proxy import Proxy
-from bench.remote import S3, Hdfs, hiveconf, run_hdfs, run_s3
+from bench.remote import S3, Hdfs, run_hdfs, run_s3
 from support import Sql, require
 
 

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 from pyhive import hive
 
+from bench.peers import run_peer
+
 ROOT = Path(__file__).resolve().parents[2]
-PEER = ROOT / "tools/peers/peer"
 BINARY = Path(os.environ.get("LLAP_BINARY") or ROOT / "target/release/llap").resolve()
 
 # A trillion rows whose condition no optimizer can split. It needs the `numbers` fixture.
@@ -107,13 +108,8 @@ def start_peer(name, directory, *settings):
     require("mvn", "micromamba")
     port, metastore_port = free_ports(1), free_ports(2)
     environment = {**os.environ, "HS2_PORT": str(port), "METASTORE_PORT": str(metastore_port)}
-    command = [PEER, name, directory, *settings]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as peer:
-        try:
-            assert peer.stdout.readline().startswith("ready:")
-            yield port, metastore_port
-        finally:
-            peer.terminate()
+    with run_peer(name, directory, *settings, environment=environment):
+        yield port, metastore_port
 
 
 # Runs at the same time start far apart, because a peer takes a while to bind the port that was found free.

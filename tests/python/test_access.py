@@ -7,6 +7,7 @@ import pytest
 from pyhive import hive as pyhive
 from TCLIService import ttypes
 
+from bench.daemon import hiveconf
 from metastores import attach
 
 SETTINGS = ["hive.security.authorization.enabled=true", "hive.users.in.admin.role=root"]
@@ -37,7 +38,7 @@ def listed(cursor, call, column):
 
 
 def test_metadata_calls_show_what_the_user_may_see(start_daemon):
-    daemon = start_daemon(*(word for setting in SETTINGS for word in ("--hiveconf", setting)))
+    daemon = start_daemon(*hiveconf(SETTINGS))
     with cursors(daemon.port) as (admin, ann):
         admin.execute("CREATE DATABASE private")
         admin.execute("CREATE TABLE private.secret (hidden int)")

@@ -8,9 +8,10 @@ import pytest
 from pyhive import hive
 from thrift.transport.TTransport import TTransportException
 
-from bench.cluster import hiveconf
+from bench.daemon import hiveconf
+from bench.peers import PEER
 from realm import Realm
-from support import PEER, free_ports, llap, logins, require, run, succeeded, wait_until
+from support import free_ports, llap, logins, require, run, succeeded, wait_until
 
 WHO = "SELECT current_user()"
 PASSWORDS = "--hiveconf=hive.server2.authentication=PASSWORD"

@@ -12,7 +12,7 @@ import pyorc
 import pytest
 from pyhive.exc import OperationalError
 
-from bench.remote import hiveconf
+from bench.daemon import hiveconf
 from store_fixtures import on_s3
 from support import Sql, llap, run, succeeded, wait_until
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from pyhive.exc import OperationalError
 
-from bench.remote import hiveconf
+from bench.daemon import hiveconf
 from support import Sql
 
 HOST = "me.dfs.core.windows.net"

@@ -12,7 +12,7 @@ import pytest
 from pyhive import hive
 
 from bench.answers import difference
-from bench.cluster import hiveconf
+from bench.daemon import hiveconf
 from bench.engines import Llap
 from bench.hiveserver2 import Connection
 from bench.workload import Workload

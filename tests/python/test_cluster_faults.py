@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bench.cluster import Cluster, hiveconf
+from bench.cluster import Cluster
+from bench.daemon import hiveconf
 from clusters import MEMORY, ROWS, SETTINGS, TOTAL, TOTAL_ROWS, create_sales, explain, join, wait_for_daemons
 from metastores import attach
 from network import Network

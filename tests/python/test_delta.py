@@ -17,8 +17,7 @@ from pyhive.exc import OperationalError
 
 import clusters
 from bench.cluster import Cluster
-from bench.daemon import Daemon
-from bench.remote import hiveconf
+from bench.daemon import Daemon, hiveconf
 from store_fixtures import on_s3
 from support import BINARY, Sql, wait_until
 

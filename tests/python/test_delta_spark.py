@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyhive.exc import OperationalError
 
-from bench.daemon import Daemon
-from bench.remote import hiveconf
+from bench.daemon import Daemon, hiveconf
+from bench.peers import PEER
 from metastores import attach
-from support import BINARY, PEER, Sql, run, succeeded, wait_until
+from support import BINARY, Sql, run, succeeded, wait_until
 
 pytestmark = pytest.mark.long
 

@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from pyhive import hive
 
-from bench.cluster import Cluster, Member, hiveconf
-from support import BINARY, PEER, Sql, free_ports, llap, require, run, succeeded, wait_until
+from bench.cluster import Cluster, Member
+from bench.daemon import hiveconf
+from bench.peers import PEER
+from support import BINARY, Sql, free_ports, llap, require, run, succeeded, wait_until
 
 JARS = ["zookeeper", "zookeeper-jute", "slf4j-api", "metrics-core", "snappy-java", "commons-io"]
 MEMORY = ["--memory", "300m"]

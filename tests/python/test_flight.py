@@ -15,8 +15,9 @@ import pytest
 from adbc_driver_manager import Error
 
 from bench.daemon import Daemon
+from bench.peers import PEER
 from flights import Adbc, Calls, command, example, message, others_running
-from support import BINARY, ENDLESS, PEER, Sql, create_numbers, require, run, succeeded, wait_until
+from support import BINARY, ENDLESS, Sql, create_numbers, require, run, succeeded, wait_until
 
 DAY = datetime.date(2020, 1, 2)
 LAST = datetime.datetime(9999, 12, 31, 23, 59, 59, 999999)

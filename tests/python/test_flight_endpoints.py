@@ -11,8 +11,8 @@ import pyarrow.flight as flight
 import pytest
 from adbc_driver_manager import Error
 
-from bench.cluster import Cluster, hiveconf
-from bench.daemon import Daemon
+from bench.cluster import Cluster
+from bench.daemon import Daemon, hiveconf
 from clusters import DAYS, ITEMS, MEMORY, ROWS, SETTINGS, create_sales, hits_and_misses, wait_for_daemons
 from flights import DIVIDING, Adbc, Calls, others_running
 from support import BINARY, Sql, llap, run, succeeded, wait_until

@@ -1,6 +1,7 @@
 """What ports, system tables, Flight SQL, Delta tables and materialized views keep from a restricted user."""
 
 import contextlib
+import json
 import os
 import re
 import struct
@@ -9,11 +10,13 @@ import urllib.parse
 from pathlib import Path
 
 import pyarrow
+import pyarrow.flight as flight
 import pytest
 from pyhive import hive
 
-from bench.cluster import Cluster, hiveconf
-from flights import Adbc, command, message
+from bench.cluster import Cluster
+from bench.daemon import hiveconf
+from flights import Adbc, Calls, command, message
 from pages import Pages, with_passwords
 from support import BINARY, Sql, require, run, wait_until
 
@@ -189,3 +192,77 @@ def test_a_compressed_batch_is_held_to_the_limit_of_any_other(start_daemon, tmp_
     ingest(url, tmp_path, codec, 800_000)
     with Adbc(url) as db:
         assert db("SELECT count(*), sum(n) FROM t") == [(100_000, 700_000)]
+
+
+def test_only_an_admin_empties_the_cache(users):
+    daemon, root, ann, _ = users()
+    ann.is_denied("llap cache -purge")
+    last = json.loads((daemon.data_dir / "audit.jsonl").read_text().splitlines()[-1])
+    assert (last["user"], last["statement"], last["outcome"]) == ("ann", "llap cache -purge", "denied")
+    root("SET ROLE NONE")
+    assert len(root("llap cache -purge")) == 1
+
+
+def test_only_an_admin_is_told_what_is_in_a_broken_log(users, tmp_path):
+    _, root, ann, bob = users()
+    root(f"CREATE TABLE t (k int) STORED BY DELTA LOCATION '{tmp_path}/t'")
+    root("CREATE VIEW v AS SELECT k FROM t")
+    for name in "tv":
+        root(f"GRANT SELECT ON {name} TO USER ann")
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+    protocol |= {"readerFeatures": ["hush"], "writerFeatures": ["hush"]}
+    (tmp_path / "t/_delta_log" / f"{1:020}.json").write_text(json.dumps({"protocol": protocol}))
+
+    def error(user, statement):
+        with pytest.raises(hive.OperationalError) as raised:
+            user(statement)
+        return str(raised.value)
+
+    assert "hush" in error(root, "SELECT * FROM t")
+    statements = ["SELECT * FROM t", "DESCRIBE t", "INSERT INTO t VALUES (1)", "GRANT SELECT ON t TO PUBLIC"]
+    for statement in statements:
+        assert "has no privilege on table default.t" in error(bob, statement)
+        assert "The Delta log of default.t cannot be read" in error(ann, statement)
+    child = "CREATE TABLE c (k int, FOREIGN KEY (k) REFERENCES t (k) DISABLE NOVALIDATE)"
+    for statement in [*statements, "SELECT * FROM v", "CREATE TABLE t (k int)", child]:
+        assert "hush" not in error(ann, statement) + error(bob, statement)
+
+
+def test_rangers_allow_on_one_column_lists_a_delta_table(users, tmp_path):
+    def allow(user, column):
+        names = {"database": "default", "table": "t", "column": column}
+        resources = {level: {"values": [name]} for level, name in names.items()}
+        return {"resources": resources, "policyItems": [{"users": [user], "accesses": [{"type": "select"}]}]}
+
+    path = tmp_path / "ranger.json"
+    path.write_text(json.dumps({"policies": [allow("ann", "k"), allow("bob", "absent")]}))
+    _, root, ann, bob = users(f"llap.ranger.policy.file={path}")
+    root("CREATE TABLE t (k int, hidden int) STORED BY DELTA")
+    assert (ann("SHOW TABLES"), bob("SHOW TABLES")) == ([("t",)], [])
+
+
+def test_prepared_statements_hold_bounded_memory(start_daemon):
+    calls = Calls(start_daemon("--flight-port=0").read_flight_url())
+
+    def prepare(padding):
+        request = command("ActionCreatePreparedStatementRequest", (1, "SELECT ?" + " " * padding))
+        [reply] = calls.act("CreatePreparedStatement", request)
+        return reply.partition(b"Result")[2].partition(b"\n\x10")[2][:16]
+
+    def bind(handle, size):
+        table = pyarrow.table({"value": [bytes(size)]})
+        target = flight.FlightDescriptor.for_command(command("CommandPreparedStatementQuery", (1, handle)))
+        writer, _ = calls.client.do_put(target, table.schema, calls.token)
+        with writer:
+            writer.write_table(table)
+
+    with pytest.raises(pyarrow.ArrowException, match="over 100 MiB"):
+        prepare(100 << 20)
+    first, second, third = (prepare(0) for _ in range(3))
+    for handle in [first, second, second]:
+        bind(handle, 63 << 20)
+    for attempt in [lambda: bind(third, 2 << 20), lambda: prepare(2 << 20)]:
+        with pytest.raises(pyarrow.ArrowException, match="would hold over 128 MiB"):
+            attempt()
+    calls.act("ClosePreparedStatement", command("ActionClosePreparedStatementRequest", (1, first)))
+    bind(third, 2 << 20)

@@ -12,8 +12,9 @@ from TCLIService import TCLIService, ttypes
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.transport.TTransport import TMemoryBuffer
 
-from bench.cluster import hiveconf
-from support import BINARY, PEER, Sql, llap, logins, require, succeeded, wait_until
+from bench.daemon import hiveconf
+from bench.peers import PEER
+from support import BINARY, Sql, llap, logins, require, succeeded, wait_until
 
 WHO = "SELECT current_user()"
 HTTP = ["hive.server2.transport.mode=http", "hive.server2.thrift.http.port=0"]

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench.cluster import hiveconf
+from bench.daemon import hiveconf
 from support import BINARY, ROOT, Sql, llap, require, run, succeeded
 
 

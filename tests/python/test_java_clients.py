@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import ENDLESS, PEER, llap, require, run, succeeded
+from bench.peers import PEER
+from support import ENDLESS, llap, require, run, succeeded
 
 # What JdbcProbe.java prints against Hive 4.0.1. Hive lists tables in the order they were made.
 FROM_HIVE = {

@@ -6,8 +6,7 @@ import shutil
 import pytest
 
 import function_cases as cases
-from bench.cluster import hiveconf
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from bench.workload import CACHE
 from clusters import DAYS, ITEMS, explain, running
 from metastores import attach

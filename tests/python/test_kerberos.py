@@ -2,28 +2,17 @@
 
 import contextlib
 import os
-import subprocess
 import time
 
 import pytest
 from pyhive import hive
 
-from bench.cluster import Cluster, hiveconf
+from bench.cluster import Cluster
+from bench.daemon import hiveconf
+from bench.peers import PEER, run_peer
 from bench.proxy import Fault, Proxy
 from realm import NAME, Realm
-from support import (
-    BINARY,
-    PEER,
-    Sql,
-    free_ports,
-    llap,
-    logins,
-    require,
-    run,
-    start_peer,
-    succeeded,
-    wait_until,
-)
+from support import BINARY, Sql, free_ports, llap, logins, require, run, start_peer, succeeded, wait_until
 from test_deploy import MEMORY, STAGED, ZooKeeper, sum_on_daemons
 
 WHO = "SELECT current_user()"
@@ -243,13 +232,8 @@ def secure_hdfs(realm, directory, shared):
         "hadoop.user.group.static.mapping.overrides=hive=supergroup;brief=supergroup",
     ]
     environment = realm.kinit("hdfs/localhost") | {"HDFS_PORT": str(port)}
-    command = [PEER, "hdfs", directory, *shared, *settings]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as peer:
-        try:
-            assert peer.stdout.readline().startswith("ready:")
-            yield port
-        finally:
-            peer.terminate()
+    with run_peer("hdfs", directory, *shared, *settings, environment=environment):
+        yield port
 
 
 @pytest.mark.long

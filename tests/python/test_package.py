@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from bench.cluster import hiveconf
+from bench.daemon import hiveconf
 from support import llap, run, succeeded
 
 AWKWARD = "a'b\"c $(touch x) `y` \\ %d <&]]> #: {z}\r\n\té"

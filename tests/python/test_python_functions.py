@@ -13,8 +13,7 @@ import pytest
 from pyhive import hive
 
 import function_cases
-from bench.cluster import hiveconf
-from bench.daemon import Daemon
+from bench.daemon import Daemon, hiveconf
 from clusters import DAYS, ITEMS, KINDS, ROWS, explain, running
 from support import BINARY, Sql, create_numbers, llap, own_database, succeeded, wait_until
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from bench.cluster import hiveconf
+from bench.daemon import hiveconf
 from tools.differential import hive, search
 from tools.differential.search import LARGE_SIZES, SMALL_SIZES
 from tools.differential.syntax import listed, optional, shrink, sql

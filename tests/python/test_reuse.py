@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyhive import hive as pyhive
 
-from bench.remote import hiveconf
+from bench.daemon import hiveconf
 from store_fixtures import on_s3
 from support import ENDLESS, Sql, wait_until
 

@@ -12,8 +12,9 @@ import pyorc
 import pytest
 from pyhive.exc import OperationalError
 
+from bench.daemon import hiveconf
 from bench.proxy import Fault, Proxy
-from bench.remote import ACCESS_KEY, S3, hiveconf
+from bench.remote import ACCESS_KEY, S3
 from store_fixtures import on_hdfs, on_s3
 from support import Sql, wait_until
 

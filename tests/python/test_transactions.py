@@ -11,13 +11,13 @@ from pyhive import exc
 from thrift.transport.TTransport import TTransportException
 
 from bank import Bank, directories, locks, outcome, run_bank, running
+from bench.daemon import hiveconf
 from support import ENDLESS, Sql, create_numbers, wait_until
 
-EAGER = [
-    argument
+EAGER = hiveconf(
+    f"hive.compactor.{setting}"
     for setting in ("check.interval=50ms", "cleaner.run.interval=20ms", "delta.num.threshold=3")
-    for argument in ("--hiveconf", f"hive.compactor.{setting}")
-]
+)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from TCLIService.ttypes import TOperationState as State
 from thrift.Thrift import TMessageType
 from thrift.transport.TTransport import TTransportException
 
+from bench.daemon import hiveconf
 from bench.hiveserver2 import Connection
 from support import BINARY, ENDLESS, ROOT, Sql, create_numbers, require, run, succeeded, wait_until
 
@@ -60,7 +61,7 @@ class Served:
 def serve(start_daemon):
     def serve(*settings):
         settings = ["hive.server2.graceful.stop.timeout=0", "hive.llap.daemon.num.executors=1", *settings]
-        served = Served(start_daemon(*(word for setting in settings for word in ("--hiveconf", setting))))
+        served = Served(start_daemon(*hiveconf(settings)))
         create_numbers(served.sql)
         return served
 

@@ -5,14 +5,14 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import urllib.request
 from pathlib import Path
 
 import pytest
 
-from bench.cluster import hiveconf
-from support import PEER, Sql, free_ports, llap, require, run, succeeded, wait_until
+from bench.daemon import hiveconf
+from bench.peers import PEER, run_peer
+from support import Sql, free_ports, llap, require, run, succeeded, wait_until
 
 pytestmark = [pytest.mark.long, pytest.mark.hive]
 
@@ -85,18 +85,14 @@ class Yarn:
 def yarn(tmp_path_factory):
     require("mvn", "micromamba")
     yarn = Yarn(tmp_path_factory.mktemp("yarn"))
-    command = [PEER, "yarn", yarn.directory / "peer"]
-    with subprocess.Popen(command, env=yarn.environment, stdout=subprocess.PIPE, text=True) as peer:
-        try:
-            assert peer.stdout.readline().startswith("ready:")
+    try:
+        with run_peer("yarn", yarn.directory / "peer", environment=yarn.environment):
             yield yarn
-        finally:
-            peer.terminate()
-            peer.wait()
-            for _, _, pid in yarn.processes():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            shutil.rmtree(yarn.directory / "peer/data", ignore_errors=True)
+    finally:
+        for _, _, pid in yarn.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        shutil.rmtree(yarn.directory / "peer/data", ignore_errors=True)
 
 
 def total(sql, mode="only"):
