@@ -92,13 +92,13 @@ impl Guards {
             return;
         }
         let mut may_fail = false;
-        for plan in query.shared.iter().chain([&query.root]) {
+        for plan in query.plans() {
             walk::nodes(plan, &mut |plan| {
                 may_fail |= matches!(plan.node, Node::Join(Join { kind: JoinKind::Single, .. }));
                 walk::expressions(&plan.node, &mut |expr| may_fail |= can_fail(expr));
             });
         }
-        for plan in query.shared.iter_mut().chain([&mut query.root]).filter(|_| !may_fail) {
+        for plan in query.plans_mut().filter(|_| !may_fail) {
             walk::rewrite(plan, &mut |plan| {
                 if plan.node == Node::BARRIER {
                     *plan = plan.inputs.remove(0);

@@ -28,7 +28,7 @@ pub fn narrow_result(mut query: Query, env: &Environment) -> Result<Query> {
         return Ok(query);
     }
     let mut narrowed = Narrowed { types: HashMap::new(), env };
-    query.shared.iter().chain([&query.root]).for_each(|plan| narrowed.visit(plan));
+    query.plans().for_each(|plan| narrowed.visit(plan));
     if !query.output.iter().any(|column| narrowed.types.contains_key(&column.id)) {
         return Ok(query);
     }

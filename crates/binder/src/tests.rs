@@ -53,7 +53,7 @@ fn bind(sql: &str) -> Result<Query> {
 /// The joins from the top down, and how many plans are shared.
 fn shape(condition: &str) -> (Vec<&'static str>, usize) {
     let mut query = bind(&format!("select k from t where {condition}")).unwrap();
-    assert!(!query.shared.iter().chain([&query.root]).any(rewrite::has_outer_references));
+    assert!(!query.plans().any(rewrite::has_outer_references));
     let mut joins = Vec::new();
     walk::nodes_mut(&mut query.root, &mut |node| {
         let Node::Join(join) = node else { return };

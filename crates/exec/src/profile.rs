@@ -63,7 +63,7 @@ pub(crate) struct Metrics {
 impl Profile {
     pub fn new(query: &Query) -> Self {
         let mut nodes = HashMap::default();
-        let mut pending: Vec<&Plan> = query.shared.iter().chain([&query.root]).collect();
+        let mut pending: Vec<&Plan> = query.plans().collect();
         while let Some(plan) = pending.pop() {
             nodes.insert(std::ptr::from_ref(plan).addr(), Metrics::default());
             pending.extend(&plan.inputs);

@@ -33,7 +33,7 @@ impl Daemons {
         let secret = root.join("secret");
         if !secret.exists() {
             let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&secret)?;
-            writeln!(file, "{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())?;
+            writeln!(file, "{}", llap_cluster::new_secret())?;
         }
         options.memory_bytes = Some(share);
         options.settings.push(("llap.cluster.secret.file".to_owned(), secret.display().to_string()));

@@ -8,7 +8,7 @@
 
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use llap_core::{Code, Error, Result};
@@ -30,7 +30,6 @@ pub struct Client {
     /// The position of the address that is tried first.
     preferred: AtomicUsize,
     idle: Mutex<Vec<Connection>>,
-    calls: AtomicU64,
 }
 
 #[derive(Clone, Debug)]
@@ -83,16 +82,11 @@ struct Connection {
 impl Client {
     pub fn new(options: ClientOptions) -> Result<Self> {
         let addresses = options.uris.split(',').map(|uri| address(uri.trim())).collect::<Result<_>>()?;
-        Ok(Self { addresses, options, preferred: 0.into(), idle: Mutex::default(), calls: 0.into() })
+        Ok(Self { addresses, options, preferred: 0.into(), idle: Mutex::default() })
     }
 
     pub fn user(&self) -> &str {
         &self.options.user
-    }
-
-    /// How many calls have been made.
-    pub fn call_count(&self) -> u64 {
-        self.calls.load(Ordering::Relaxed)
     }
 
     /// Makes a call that does no harm if it is made twice, and so tries each address until one replies.
@@ -118,7 +112,6 @@ impl Client {
 
     fn exchange(&self, message: &mut Message) -> Result<Struct, Failure> {
         let mut connection = self.connection().map_err(Failure::NotSent)?;
-        self.calls.fetch_add(1, Ordering::Relaxed);
         let position = connection.address;
         let name = &self.addresses[position];
         let reply = llap_core::waiting(|| connection.exchange(message)).map_err(|cause| {

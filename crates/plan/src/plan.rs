@@ -182,6 +182,15 @@ pub struct SortKey {
 }
 
 impl Query {
+    /// The shared plans, and then the root.
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.shared.iter().chain([&self.root])
+    }
+
+    pub fn plans_mut(&mut self) -> impl Iterator<Item = &mut Plan> {
+        self.shared.iter_mut().chain([&mut self.root])
+    }
+
     /// The form in which a plan travels to another daemon of the same version.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         postcard::to_stdvec(self)

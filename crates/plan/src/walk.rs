@@ -25,7 +25,7 @@ pub fn rewrite(plan: &mut Plan, visit: &mut dyn FnMut(&mut Plan)) {
 
 /// Visits each use of a user's function or script.
 pub fn routines<'a>(query: &'a Query, visit: &mut dyn FnMut(&'a Routine)) {
-    for plan in query.shared.iter().chain([&query.root]) {
+    for plan in query.plans() {
         nodes(plan, &mut |plan| {
             expressions(&plan.node, &mut |expr| {
                 expr.walk(&mut |part| {

@@ -21,7 +21,7 @@ pub fn check(context: &Context, query: &Query) -> Result<()> {
         return Ok(());
     }
     let query = llap_optimizer::optimize(query.clone(), &OneSize, &Default::default(), &context.environment)?;
-    query.shared.iter().chain([&query.root]).try_for_each(|plan| checks.apply(plan, &[]))
+    query.plans().try_for_each(|plan| checks.apply(plan, &[]))
 }
 
 struct Checks {

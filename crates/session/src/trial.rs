@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::query::Binder;
 use crate::settings::{Settings, keys};
 use crate::statement::catch_panic;
-use crate::statements::quoted;
+use crate::statements::qualified;
 
 /// What running a statement would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Session {
         catch_panic(|| {
             let Some(table) = self.catalog().table(name)? else { return Ok(()) };
             if let TableKind::View { .. } = table.kind {
-                let query = format!("SELECT * FROM {}.{}", quoted(&name.database), quoted(&name.name));
+                let query = format!("SELECT * FROM {}", qualified(name));
                 let context = self.context();
                 return Binder::without_macros(&context)
                     .bind_unguarded(&llap_parser::parse_query(&query)?)

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use super::Attached;
 use crate::context::Context;
-use crate::statements::quoted;
+use crate::statements::{qualified, quoted};
 use crate::temporary::is_temporary;
 use crate::{Session, Statement, access};
 
@@ -67,7 +67,7 @@ impl Session {
         let existing =
             self.catalog().table(&name)?.filter(|table| !upload.is_temporary || is_temporary(table.id));
         upload.is_temporary |= existing.as_ref().is_some_and(|table| is_temporary(table.id));
-        let target = format!("{}.{}", quoted(&name.database), quoted(&name.name));
+        let target = qualified(&name);
         let rows = format!("SELECT * FROM {}.{}", quoted(DATABASE), quoted(NAME));
         let listed = upload.columns.iter().map(|column| quoted(&column.name)).collect::<Vec<_>>().join(", ");
 

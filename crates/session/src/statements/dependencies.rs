@@ -30,7 +30,7 @@ impl Dependencies {
     pub fn new(context: &Context, tables: Vec<Input>, queries: &[Query]) -> Result<Self> {
         let by_id: BTreeMap<_, _> = tables.iter().map(|(table, _)| (table.id, table)).collect();
         let mut scans = Vec::new();
-        for plan in queries.iter().flat_map(|query| query.shared.iter().chain([&query.root])) {
+        for plan in queries.iter().flat_map(|query| query.plans()) {
             walk::nodes(plan, &mut |plan| {
                 if let Node::Scan(scan) = &plan.node {
                     scans.extend(by_id.get(&scan.table.id).map(|table| (*table, scan.clone())));

@@ -48,6 +48,7 @@ use llap_parser::ast::Statement as Ast;
 
 pub use self::definition::default_storage;
 pub use self::partition_spec::{from_text as partition_value, to_text as partition_text};
+pub use self::show_create::qualified;
 pub use self::view_text::quoted;
 pub use self::workload::table as typed_listing;
 use crate::context::Context;
@@ -103,7 +104,6 @@ pub fn prepare(context: Context, statement: Ast) -> Result<Statement> {
         Ast::CreateView(create) => context.into_edit(|context, edit| view::create(context, *create, edit)),
         Ast::Materialized(statement) => materialized::prepare(context, statement)?,
         Ast::AlterTable(alter) => alter_table::prepare(context, *alter)?,
-        // There is no trash directory for `PURGE` to bypass.
         Ast::DropTable { name, if_exists, purge } => context.into_edit(move |context, edit| {
             if purge {
                 edit.files.purge_all();

@@ -6,10 +6,11 @@ use llap_catalog::{Constraint, ConstraintKind, Database, TableDetails};
 use llap_core::{Buckets, ColumnDefinition, DataType, Skew, Table, TableKind, TableName};
 
 use super::definition::{COMMENT, EXTERNAL};
+use super::quoted;
 use crate::temporary::is_temporary;
 
 pub fn database(database: &Database) -> String {
-    let mut text = format!("CREATE DATABASE {}\n", identifier(&database.name));
+    let mut text = format!("CREATE DATABASE {}\n", quoted(&database.name));
     if let Some(comment) = &database.comment {
         text += &format!("COMMENT\n  {}\n", string(comment));
     }
@@ -18,7 +19,7 @@ pub fn database(database: &Database) -> String {
 }
 
 pub fn table(table: &Table, details: &TableDetails, is_qualified: bool) -> String {
-    let name = if is_qualified { qualified(&table.name) } else { identifier(&table.name.name) };
+    let name = if is_qualified { qualified(&table.name) } else { quoted(&table.name.name) };
     if let TableKind::View { query, .. } = &table.kind {
         let columns = identifiers(table.all_columns().map(|column| &column.name));
         let keys = identifiers(table.partition_columns.iter().map(|column| &column.name));
@@ -62,7 +63,7 @@ fn columns(columns: &[ColumnDefinition]) -> String {
         let comment = column.comment.as_ref().map(|comment| format!(" COMMENT {}", string(comment)));
         format!(
             "  {} {}{}",
-            identifier(&column.name),
+            quoted(&column.name),
             data_type(&column.data_type),
             comment.unwrap_or_default()
         )
@@ -81,7 +82,7 @@ fn data_type(of: &DataType) -> String {
         DataType::Struct(fields) => {
             let fields = fields
                 .iter()
-                .map(|field| format!("{}:{}", identifier(&field.name), data_type(&field.data_type)));
+                .map(|field| format!("{}:{}", quoted(&field.name), data_type(&field.data_type)));
             format!("struct<{}>", join(fields, ", "))
         }
         other => other.to_string(),
@@ -92,7 +93,7 @@ fn buckets(buckets: &Buckets) -> String {
     let mut text = format!("CLUSTERED BY (\n  {})\n", identifiers(&buckets.columns));
     if !buckets.sorted_by.is_empty() {
         let key = |(name, descends): &(String, bool)| {
-            format!("{} {}", identifier(name), if *descends { "DESC" } else { "ASC" })
+            format!("{} {}", quoted(name), if *descends { "DESC" } else { "ASC" })
         };
         text += &format!("SORTED BY ( \n  {}) \n", join(buckets.sorted_by.iter().map(key), ", \n  "));
     }
@@ -100,7 +101,7 @@ fn buckets(buckets: &Buckets) -> String {
 }
 
 fn skew(skew: &Skew) -> String {
-    let columns = join(skew.columns.iter().map(|name| identifier(name)), ",");
+    let columns = join(skew.columns.iter().map(|name| quoted(name)), ",");
     let tuple = |values: &Vec<String>| format!("({})", join(values.iter().map(|value| string(value)), ","));
     let directories = if skew.is_stored_as_directories { "  STORED AS DIRECTORIES\n" } else { "" };
     format!("SKEWED BY ({columns})\n  ON ({})\n{directories}", join(skew.values.iter().map(tuple), ","))
@@ -115,7 +116,7 @@ fn properties(opening: &str, properties: &BTreeMap<String, String>, ending: &str
 }
 
 fn constraint(table: &Table, constraint: &Constraint) -> String {
-    let (name, columns) = (identifier(&constraint.name), identifiers(&constraint.columns));
+    let (name, columns) = (quoted(&constraint.name), identifiers(&constraint.columns));
     let add = |rule: String| format!("ADD CONSTRAINT {name} {rule}");
     let change = |rule: String| {
         let column = table.all_columns().find(|column| constraint.columns.contains(&column.name));
@@ -139,16 +140,12 @@ fn constraint(table: &Table, constraint: &Constraint) -> String {
     format!("ALTER TABLE {} {action} {enable} NOVALIDATE {rely};\n", qualified(&table.name))
 }
 
-fn qualified(name: &TableName) -> String {
-    format!("{}.{}", identifier(&name.database), identifier(&name.name))
-}
-
-fn identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+pub fn qualified(name: &TableName) -> String {
+    format!("{}.{}", quoted(&name.database), quoted(&name.name))
 }
 
 fn identifiers<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    join(names.into_iter().map(|name| identifier(name)), ", ")
+    join(names.into_iter().map(|name| quoted(name)), ", ")
 }
 
 fn string(text: &str) -> String {

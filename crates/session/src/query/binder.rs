@@ -1,59 +1,20 @@
-//! A query's way: bind, take snapshots, optimize, execute.
-//!
-//! Every query passes here, so nothing in this module runs SQL on the catalog or loops over partitions.
+//! What the binder learns of a session: its tables, its functions, and what its user may see.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use llap_binder::{Bound, Guard, Reader, Tables};
-use llap_catalog::Catalog;
-use llap_core::{Error, Field, Result, Table, TableKind, TableName, TableStatistics};
-use llap_exec::{Codegen, QueryContext};
-use llap_optimizer::{Rule, Statistics};
+use llap_core::{Error, Result, Table, TableKind, TableName};
 use llap_parser::ast;
-use llap_plan::{Node, Query, walk};
+use llap_plan::Query;
 use llap_storage::Snapshot;
 use llap_storage::delta::is_past;
-use llap_vector::TableSource;
 
+use super::Sources;
 use crate::context::Context;
-use crate::reuse::Shape;
 use crate::settings::{Settings, keys};
-use crate::statement::Client;
-use crate::{Outcome, Statement, strict, system};
-
-pub fn select(context: Context, query: &ast::Query) -> Result<Statement> {
-    let (Bound { query, names, .. }, sources) =
-        bind_and_open(&context, |binder| binder.bind_with_views(query))?;
-    let columns =
-        names.into_iter().zip(&query.output).map(|(name, column)| Field::new(name, column.data_type.clone()));
-    Ok(Statement::new(Some(columns.collect()), move |client| {
-        if crate::attached::offer(&context, &sources, &query, client)? {
-            return Ok(Outcome::default());
-        }
-        let shape = if sources.0.is_empty() { None } else { Shape::of(&context, &query)? };
-        let is_repeatable = shape.is_some() && is_deterministic(&query);
-        let run = |client: &mut Client| sources.run(&context, query, shape.as_ref(), client);
-        match shape.as_ref().filter(|_| is_repeatable) {
-            Some(shape) => context.engine().reuse.results.answer((&context, &sources), shape, client, run),
-            None => run(client),
-        }
-    }))
-}
-
-fn is_deterministic(query: &Query) -> bool {
-    let mut is_deterministic = true;
-    for plan in query.shared.iter().chain([&query.root]) {
-        walk::nodes(plan, &mut |plan| {
-            is_deterministic &= !matches!(&plan.node, Node::Scan(scan) if system::is_system(scan.table.id));
-            walk::expressions(&plan.node, &mut |expr| {
-                is_deterministic &= llap_functions::is_deterministic(expr)
-            });
-        });
-    }
-    is_deterministic
-}
+use crate::{strict, system};
 
 /// Binds a statement's queries and takes a snapshot of each table that they name, all at one moment.
 pub fn bind_and_open<T>(context: &Context, bind: impl Fn(&Binder) -> Result<T>) -> Result<(T, Sources)> {
@@ -224,7 +185,7 @@ impl Tables for Binder<'_> {
         }
         let table = match name.database == ast::FILES_DATABASE {
             true => Some(self.context.files_as_table(&name.name)?),
-            false => system::or_stored(name, self.context.catalog().table(name))?,
+            false => system::or_stored(name, self.context.find_table(name))?,
         };
         self.tables.borrow_mut().extend(table.iter().map(|table| (table.id, table.clone())));
         Ok(table)
@@ -316,123 +277,4 @@ impl Tables for Binder<'_> {
         self.split_tables.borrow_mut().insert(table.id);
         Ok(())
     }
-}
-
-/// The snapshot of each of a statement's tables, by the table's id.
-pub struct Sources(pub(crate) HashMap<u64, Arc<Snapshot>>);
-
-impl Sources {
-    pub fn snapshot(&self, table: &Table) -> Result<&Arc<Snapshot>> {
-        self.0
-            .get(&table.id)
-            .ok_or_else(|| Error::internal(format!("There is no snapshot of {}", table.name)))
-    }
-
-    fn run(
-        &self,
-        context: &Context,
-        bound: Query,
-        shape: Option<&Shape>,
-        client: &mut Client,
-    ) -> Result<Outcome> {
-        let query = llap_store::cancellable(client.cancellation, || self.plan(context, bound, shape))?;
-        let mut execution = self.query_context(context, client);
-        let query = self.distribute(context, query, &mut execution)?;
-        let query = context.activity.follow(query, &mut execution);
-        let profile = llap_exec::execute(&query, &execution, client.consume)?;
-        Ok(Outcome { scan: profile.scan_counters(), ..Outcome::default() })
-    }
-
-    /// The plan of an earlier query of this shape, or else a new one.
-    fn plan(&self, context: &Context, bound: Query, shape: Option<&Shape>) -> Result<Query> {
-        let mut tables = BTreeMap::new();
-        for plan in bound.shared.iter().chain([&bound.root]) {
-            walk::nodes(plan, &mut |plan| {
-                if let Node::Scan(scan) = &plan.node {
-                    tables.insert(scan.table.id, scan.table.clone());
-                }
-            });
-        }
-        // A query of one table is planned about as quickly as its plan is found, and needs no estimates.
-        let Some(shape) = shape.filter(|_| tables.len() > 1) else { return self.optimize(context, bound) };
-        let statistics = tables.values().map(|table| Estimates(context, self).table(table));
-        let statistics = statistics.collect::<Result<Vec<_>>>()?;
-        context
-            .engine()
-            .reuse
-            .plans
-            .get_or_optimize(context, shape, &statistics, || self.optimize(context, bound))
-    }
-
-    pub fn optimize(&self, context: &Context, query: Query) -> Result<Query> {
-        let settings = &context.settings;
-        let mut options = match settings.flag(keys::COST_BASED) {
-            true => llap_optimizer::Options::default(),
-            false => llap_optimizer::Options::none(),
-        };
-        options.set(Rule::PushFilters, settings.flag(keys::PUSH_FILTERS));
-        settings.rules(keys::DISABLED_RULES).for_each(|rule| options.set(rule, false));
-        let query =
-            llap_optimizer::optimize(query, &Estimates(context, self), &options, &context.environment)?;
-        if settings.flag(keys::PLAN_ROUND_TRIP) { Query::from_bytes(&query.to_bytes()?) } else { Ok(query) }
-    }
-
-    pub fn query_context(&self, context: &Context, client: &Client) -> QueryContext {
-        let by_default =
-            if context.settings.flag(keys::RESULTS_CACHE) { Codegen::Reusing } else { Codegen::Auto };
-        QueryContext {
-            profile: None,
-            user: context.session.user().to_owned(),
-            cancellation: client.cancellation.clone(),
-            memory: context.engine().query_memory.clone(),
-            scheduler: context.engine().scheduler.clone(),
-            environment: context.environment.clone(),
-            objects: context.settings.flag(keys::OBJECT_CACHE).then(|| context.engine().objects.clone()),
-            is_fused: context.settings.flag(keys::FUSION) && context.settings.flag(keys::VECTORIZED),
-            uses_statistics: context.settings.flag(keys::USE_STATISTICS),
-            codegen: [("always", Codegen::Always), ("never", Codegen::Never)]
-                .into_iter()
-                .find(|(name, _)| context.settings.is(keys::CODEGEN, name))
-                .map_or(by_default, |(_, codegen)| codegen),
-            tables: self
-                .0
-                .iter()
-                .map(|(id, snapshot)| (*id, snapshot.clone() as Arc<dyn TableSource>))
-                .chain(system::sources(context))
-                .chain(context.uploaded().map(|it| (it.table.id, it.clone() as Arc<dyn TableSource>)))
-                .collect(),
-        }
-    }
-}
-
-pub(crate) struct Estimates<'a>(pub &'a Context, pub &'a Sources);
-
-impl Statistics for Estimates<'_> {
-    fn table(&self, table: &Arc<Table>) -> Result<Arc<TableStatistics>> {
-        statistics(self.0, table, &|| self.1.snapshot(table).cloned())
-    }
-}
-
-pub fn statistics(
-    context: &Context,
-    table: &Arc<Table>,
-    snapshot: &dyn Fn() -> Result<Arc<Snapshot>>,
-) -> Result<Arc<TableStatistics>> {
-    if system::is_system(table.id) {
-        return Ok(Arc::new(system::statistics(table)));
-    }
-    if context.is_uploaded(table) {
-        let columns = vec![Default::default(); table.columns.len()];
-        return Ok(Arc::new(TableStatistics { columns, ..Default::default() }));
-    }
-    // A table that was empty may have been filled by another program, and one may have been altered
-    // since this query was bound.
-    let is_usable =
-        |stored: &TableStatistics| stored.rows > 0 && stored.columns.len() == table.all_columns().count();
-    if let Some(stored) = context.catalog().statistics(table.id)?.filter(|stored| is_usable(&stored.table))
-        && (!table.is_delta() || crate::statements::delta::is_about(context, table, stored.table.rows))
-    {
-        return Ok(stored.table.clone());
-    }
-    Ok(Arc::new(snapshot()?.estimate()?))
 }
