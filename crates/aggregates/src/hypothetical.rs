@@ -54,7 +54,13 @@ impl Hypothetical {
         }
         let is_count = matches!(check.function, "rank" | "dense_rank");
         let data_type = if is_count { DataType::BigInt } else { DataType::Double };
-        Ok(AggregateCall { function: check.function.to_owned(), args, distinct: false, data_type, routine: None })
+        Ok(AggregateCall {
+            function: check.function.to_owned(),
+            args,
+            distinct: false,
+            data_type,
+            routine: None,
+        })
     }
 
     pub fn new(call: &AggregateCall) -> Result<Self> {

@@ -88,8 +88,9 @@ impl Block<'_> {
         }
         let definition = self.binder.options.macros.get(name);
         let found = if definition.is_none() { self.binder.user_function(name)? } else { None };
-        let is_aggregate =
-            found.as_ref().map_or_else(|| llap_aggregates::is_aggregate(name), |it| it.1 == RoutineKind::Aggregate);
+        let is_aggregate = found
+            .as_ref()
+            .map_or_else(|| llap_aggregates::is_aggregate(name), |it| it.1 == RoutineKind::Aggregate);
         if definition.is_none() && (is_aggregate || !function.within_group.is_empty()) {
             return self.aggregate(function);
         }
@@ -100,10 +101,12 @@ impl Block<'_> {
                 self.binder.routine_call(found, self.args(&function.args)?)
             }
             None if name == "grouping" => self.grouping_function(&function.args),
-            None if found.is_some() || llap_aggregates::generate::is_table_function(name) => Err(Error::semantic(format!(
-                "UDTF's are not supported outside the SELECT clause, nor nested in expressions: {name}"
-            ))
-            .with_hint("Use LATERAL VIEW".to_owned())),
+            None if found.is_some() || llap_aggregates::generate::is_table_function(name) => {
+                Err(Error::semantic(format!(
+                    "UDTF's are not supported outside the SELECT clause, nor nested in expressions: {name}"
+                ))
+                .with_hint("Use LATERAL VIEW".to_owned()))
+            }
             None if llap_aggregates::window::is_window_function(name) => self.bare_window_function(function),
             None => {
                 if matches!(name, "reflect" | "reflect2" | "java_method") {

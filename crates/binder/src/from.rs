@@ -55,12 +55,7 @@ impl Binder<'_> {
     }
 
     /// The past has the grants, filters and masks of the present.
-    fn stored_table(
-        self,
-        name: &ast::ObjectName,
-        alias: &str,
-        past: Option<&ast::Past>,
-    ) -> Result<Relation> {
+    fn stored_table(self, name: &ast::ObjectName, alias: &str, past: Option<&ast::Past>) -> Result<Relation> {
         let database = name.database.as_deref().unwrap_or(self.database).to_owned();
         let name = TableName { database, name: name.name.clone() };
         let Some(table) = self.tables.table(&name)? else {
@@ -82,7 +77,9 @@ impl Binder<'_> {
             TableKind::View { query, database, query_columns } => self
                 .view(&table, query, database, query_columns, alias)
                 .map_err(|error| view::locate(error, &table)),
-            TableKind::External | TableKind::Managed | TableKind::MaterializedView(_) => self.scan(table, alias),
+            TableKind::External | TableKind::Managed | TableKind::MaterializedView(_) => {
+                self.scan(table, alias)
+            }
         }
     }
 

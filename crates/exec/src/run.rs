@@ -35,7 +35,11 @@ impl<'a> Run<'a> {
             calls_routine,
             query,
             context,
-            profile: context.profile.clone().filter(|it| it.describes(query)).unwrap_or_else(|| Profile::new(query)),
+            profile: context
+                .profile
+                .clone()
+                .filter(|it| it.describes(query))
+                .unwrap_or_else(|| Profile::new(query)),
             shared: query.shared.iter().map(|_| OnceLock::new()).collect(),
             morsels: AtomicU64::new(0),
             has_spilled: AtomicBool::new(false),

@@ -33,12 +33,12 @@ use jiff::tz::TimeZone;
 use llap_core::array::{Part, Rows};
 use llap_core::{ColumnRange, ColumnStatistics, Error, Field, Result, Value};
 
+pub use self::parquet::delta as delta_files;
 pub use codec::Codec;
 pub use describe::describe;
 pub use events::{EventKeys, EventWriter, Operation, TransactionalOrc};
 pub use jar::readable_format;
 pub use own_columns::open_in_partition;
-pub use self::parquet::delta as delta_files;
 pub use registry::{format_of, names_schema_file, stored_as};
 pub use source::{ByteSource, MemorySource};
 pub use stored_index::index_from_bytes;

@@ -95,7 +95,11 @@ impl Printer<'_> {
             Node::Generate(generate) => {
                 let outer = if generate.outer { "outer " } else { "" };
                 let args = self.expressions(&generate.args);
-                let call = if generate.routine().is_some() { args } else { format!("{}({args})", generate.function) };
+                let call = if generate.routine().is_some() {
+                    args
+                } else {
+                    format!("{}({args})", generate.function)
+                };
                 format!("Generate: {outer}{call} as [{}]", columns())
             }
             Node::Sort(sort) => {
@@ -196,9 +200,13 @@ impl Printer<'_> {
 
     fn operand(&self, expr: &Expr) -> String {
         match expr.op {
-            Op::Column(_) | Op::Literal(_) | Op::Cast | Op::Case | Op::Coalesce | Op::Call(_) | Op::Routine(_) => {
-                self.expression(expr)
-            }
+            Op::Column(_)
+            | Op::Literal(_)
+            | Op::Cast
+            | Op::Case
+            | Op::Coalesce
+            | Op::Call(_)
+            | Op::Routine(_) => self.expression(expr),
             _ => format!("({})", self.expression(expr)),
         }
     }

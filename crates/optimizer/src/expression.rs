@@ -60,7 +60,8 @@ pub fn is_never_true(expr: &Expr) -> bool {
 
 /// Whether evaluating it more often, or on other rows, goes unnoticed.
 pub fn is_harmless(expr: &Expr) -> bool {
-    expr.args.is_empty() && !matches!(expr.op, Op::Call(_) | Op::Routine(_)) || is_deterministic(expr) && !can_fail(expr)
+    expr.args.is_empty() && !matches!(expr.op, Op::Call(_) | Op::Routine(_))
+        || is_deterministic(expr) && !can_fail(expr)
 }
 
 /// Whether a condition may leave the place where it was written. An equality of columns may even

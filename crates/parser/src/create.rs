@@ -113,7 +113,8 @@ impl Parser<'_> {
             if !is_like_file && self.at("(") {
                 columns = self.column_list(&mut constraints)?;
             }
-            using = self.eat_all(&["using", "delta"]).then(|| FileFormat::Named(crate::ast::DELTA_FORMAT.into()));
+            using =
+                self.eat_all(&["using", "delta"]).then(|| FileFormat::Named(crate::ast::DELTA_FORMAT.into()));
             comment = self.comment()?;
             if self.eat_all(&["partitioned", "by"]) {
                 match (self.peek(0), self.peek(2)) {

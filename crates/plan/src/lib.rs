@@ -14,4 +14,6 @@ pub use plan::{
     Aggregate, Generate, GroupingSets, Join, JoinKey, JoinKind, Node, Plan, Query, Scan, Sort, SortKey,
     Window,
 };
-pub use routine::{Argument, Entry, LineFormat, Program, ROUTINE, Resource, Routine, RoutineKind, Sandbox, Script};
+pub use routine::{
+    Argument, Entry, LineFormat, Program, ROUTINE, Resource, Routine, RoutineKind, Sandbox, Script,
+};

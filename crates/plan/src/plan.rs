@@ -161,7 +161,9 @@ impl Generate {
     /// The user's table function or script that it runs, if any, and the arguments of that.
     pub fn routine(&self) -> Option<(&Arc<Routine>, &[Expr])> {
         match &self.args[..] {
-            [Expr { op: Op::Routine(routine), args, .. }] if self.function == crate::ROUTINE => Some((routine, args)),
+            [Expr { op: Op::Routine(routine), args, .. }] if self.function == crate::ROUTINE => {
+                Some((routine, args))
+            }
             _ => None,
         }
     }

@@ -35,8 +35,12 @@ pub fn routines<'a>(query: &'a Query, visit: &mut dyn FnMut(&'a Routine)) {
                 });
             });
             match &plan.node {
-                Node::Aggregate(it) => it.calls.iter().flat_map(|(_, call)| &call.routine).for_each(|it| visit(it)),
-                Node::Window(it) => it.calls.iter().flat_map(|(_, it)| &it.call.routine).for_each(|it| visit(it)),
+                Node::Aggregate(it) => {
+                    it.calls.iter().flat_map(|(_, call)| &call.routine).for_each(|it| visit(it))
+                }
+                Node::Window(it) => {
+                    it.calls.iter().flat_map(|(_, it)| &it.call.routine).for_each(|it| visit(it))
+                }
                 _ => {}
             }
         });

@@ -43,7 +43,10 @@ struct OpenOperation {
 impl Handles {
     pub fn add_session(&self, connection: u64, session: Session, version: i32) -> Handle {
         let handle = Handle::random();
-        self.0.lock().sessions.insert(handle, OpenSession { connection, session, version, used: Instant::now() });
+        self.0
+            .lock()
+            .sessions
+            .insert(handle, OpenSession { connection, session, version, used: Instant::now() });
         handle
     }
 

@@ -98,7 +98,14 @@ impl Statement {
         columns: Option<Vec<Field>>,
         action: impl FnOnce(&mut Client) -> Result<Outcome> + Send + 'static,
     ) -> Self {
-        Self { columns, action: Box::new(action), admission: None, watch: None, logs_summary: false, shows_progress: false }
+        Self {
+            columns,
+            action: Box::new(action),
+            admission: None,
+            watch: None,
+            logs_summary: false,
+            shows_progress: false,
+        }
     }
 
     /// The same statement, run by `around`, which is given what it would have done.

@@ -35,7 +35,9 @@ impl Effect {
                 Self::Session
             }
             Ast::Access(Access::SetRole(_)) => Self::Session,
-            Ast::Code(ast::Code::Create(create)) if !create.is_temporary => Self::Change(Some(create.name.name.clone())),
+            Ast::Code(ast::Code::Create(create)) if !create.is_temporary => {
+                Self::Change(Some(create.name.name.clone()))
+            }
             Ast::Code(ast::Code::Drop { is_temporary: false, .. }) => Self::Change(None),
             Ast::Code(_) => Self::Session,
             Ast::Access(
@@ -106,7 +108,8 @@ impl Session {
                     .bind_unguarded(&llap_parser::parse_query(&query)?)
                     .map(drop);
             }
-            let (partitions, settings) = (self.catalog().partitions(table.id)?, self.context().format_settings(&table));
+            let (partitions, settings) =
+                (self.catalog().partitions(table.id)?, self.context().format_settings(&table));
             for storage in partitions.iter().map(|partition| &partition.storage).chain([&table.storage]) {
                 llap_formats::readable_format(storage, &settings)?;
                 Location::parse(&storage.location)?;

@@ -69,9 +69,13 @@ impl Compiler<'_> {
                     expr.columns().into_iter().map(|column| (column, self.slots.of(column))).collect();
                 Evaluator::Whole(Box::new((expr.clone(), slots, self.environment.clone())))
             }
-            Op::Routine(_) if let Some(column) = walk::only_column(expr).filter(|_| self.is_fused && is_deterministic(expr)) => {
-                let inner = Compiler { slots: &mut Slots::default(), environment: self.environment, is_fused: false }
-                    .evaluator(expr)?;
+            Op::Routine(_)
+                if let Some(column) =
+                    walk::only_column(expr).filter(|_| self.is_fused && is_deterministic(expr)) =>
+            {
+                let inner =
+                    Compiler { slots: &mut Slots::default(), environment: self.environment, is_fused: false }
+                        .evaluator(expr)?;
                 Evaluator::PerUsedEntry(Box::new(PerUsedEntry::new(self.slots.of(column), inner)))
             }
             Op::Coalesce if expr.args[1..].iter().any(can_fail) => {
@@ -145,7 +149,9 @@ impl Evaluator {
     pub fn array(&self, scope: &Scope) -> Result<ArrayRef> {
         match self {
             Self::Column(slot) => Ok(scope.array(*slot)),
-            Self::Constant(_) | Self::PerEntry(_) | Self::PerUsedEntry(_) => Ok(self.vector(scope)?.to_array()),
+            Self::Constant(_) | Self::PerEntry(_) | Self::PerUsedEntry(_) => {
+                Ok(self.vector(scope)?.to_array())
+            }
             Self::Kernel(kernel, args) => {
                 let args = args.iter().map(|arg| arg.datum(scope)).collect::<Result<Vec<_>>>()?;
                 kernel.evaluate(&args, scope.len())

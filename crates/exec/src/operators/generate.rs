@@ -36,7 +36,8 @@ impl Run<'_> {
             let demand = Demand { columns: slots.columns, ..demand };
             if let Some((routine, _)) = generate.routine() {
                 let call = Call { generate, routine, args: &args, passed };
-                return self.call_routine(input, &call, demand, &|worker, both| push(worker, both.select(&output)));
+                return self
+                    .call_routine(input, &call, demand, &|worker, both| push(worker, both.select(&output)));
             }
             self.produce(input, demand, &|worker, batch| {
                 let scope = Scope::new(&batch);

@@ -86,7 +86,11 @@ impl Run<'_> {
         let flow = self.drive(&demand, true, next, |worker, mut morsel| {
             let live = morsel.live.take();
             let batch = conjunction.filter_among(&morsel.into_batch(&origins), live, &output)?;
-            if self.calls_routine { push(worker, batch) } else { split(&batch).try_for_each(|batch| push(worker, batch)) }
+            if self.calls_routine {
+                push(worker, batch)
+            } else {
+                split(&batch).try_for_each(|batch| push(worker, batch))
+            }
         });
         *demand.consumer.scan.lock() = Some(stream.counters());
         flow

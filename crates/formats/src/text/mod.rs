@@ -11,9 +11,9 @@ mod flat_json;
 mod json;
 mod lines;
 mod regex;
+mod script;
 #[cfg(test)]
 mod tests;
-mod script;
 mod timestamps;
 mod tokenize;
 mod values;

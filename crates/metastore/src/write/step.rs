@@ -349,7 +349,8 @@ fn without_listing() -> Struct {
 
 fn create_table(remote: &Remote, table: &Table, details: &TableDetails) -> Result<(), Failure> {
     let request = |first| {
-        let metadata = table.materialized().map(|it| materialized::creation_metadata(remote, &table.name, it));
+        let metadata =
+            table.materialized().map(|it| materialized::creation_metadata(remote, &table.name, it));
         let raw = definition::new_table(table, &details.owner).with_optional(table::CREATION, metadata);
         constraints::with_all(only(raw), first, &table.name, &details.constraints)
     };

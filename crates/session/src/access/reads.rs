@@ -34,7 +34,10 @@ impl Grantee {
         for view in &reader.views {
             let owner = self.owner_of(view)?;
             if owner.user != self.subject.user {
-                self.need(self.opens(&owner, table)?, "cannot read a view whose owner may not read all that it does")?;
+                self.need(
+                    self.opens(&owner, table)?,
+                    "cannot read a view whose owner may not read all that it does",
+                )?;
                 self.restrict(&owner, table, &mut guard)?;
             }
         }

@@ -93,9 +93,13 @@ fn show_grant(
 ) -> Result<Statement> {
     let row = |ShownGrant { database, table, grant }: &ShownGrant| {
         let Member { principal, has_option, grantor, granted_at } = &grant.to;
-        let ((kind, holder), column) = (principal.kind_and_name(), grant.column.as_deref().unwrap_or_default());
+        let ((kind, holder), column) =
+            (principal.kind_and_name(), grant.column.as_deref().unwrap_or_default());
         let texts = [database, table, "", column, holder, kind, grant.privilege.name()].map(Value::text);
-        texts.into_iter().chain([Value::Bool(*has_option), Value::Long(*granted_at), Value::text(grantor)]).collect()
+        texts
+            .into_iter()
+            .chain([Value::Bool(*has_option), Value::Long(*granted_at), Value::text(grantor)])
+            .collect()
     };
     let mut grants = visible_grants(context, grantee, object)?;
     grants.retain(|it| principal.is_none_or(|wanted| it.grant.to.principal == *wanted));
@@ -104,7 +108,11 @@ fn show_grant(
 }
 
 /// A user sees the grants that they have or have made, and all on what they own.
-pub fn visible_grants(context: &Context, grantee: &Grantee, object: Option<&Securable>) -> Result<Vec<ShownGrant>> {
+pub fn visible_grants(
+    context: &Context,
+    grantee: &Grantee,
+    object: Option<&Securable>,
+) -> Result<Vec<ShownGrant>> {
     let (rules, who, mut shown) = (grantee.rules()?, &*grantee.subject, Vec::new());
     let wanted = object.map(|object| match object {
         Securable::Database(name) => Object::Database(name.clone()),
@@ -125,7 +133,11 @@ pub fn visible_grants(context: &Context, grantee: &Grantee, object: Option<&Secu
         };
         for grant in &entry.grants {
             if is_owner || who.is_admin() || who.is(&grant.to.principal) || grant.to.grantor == who.user {
-                shown.push(ShownGrant { database: database.clone(), table: name.to_owned(), grant: grant.clone() });
+                shown.push(ShownGrant {
+                    database: database.clone(),
+                    table: name.to_owned(),
+                    grant: grant.clone(),
+                });
             }
         }
     }

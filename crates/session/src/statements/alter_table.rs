@@ -214,7 +214,11 @@ fn rename(context: &Context, old: &Arc<Table>, name: &ObjectName, edit: &mut Edi
     }
     let (from, to) = (default_location(context, &old.name)?, default_location(context, &table.name)?);
     let is_ours = owns_files(old) && (old.kind == TableKind::Managed || has_flag(old, TRANSLATED));
-    if is_ours && !is_temporary(old.id) && [&old.storage.location, old.directory()] == [&from; 2] && from != to {
+    if is_ours
+        && !is_temporary(old.id)
+        && [&old.storage.location, old.directory()] == [&from; 2]
+        && from != to
+    {
         check_none_inside(context, [&Location::parse(&from)?], &[old.id].into())?;
         edit.files.rename_directory(&from, &to)?;
         let mut moved = context.catalog().partitions(old.id)?;

@@ -40,21 +40,19 @@ pub fn analyze(context: Context, analyze: &Analyze) -> Result<Statement> {
         let query = context.activity.follow(query, &mut execution);
         // Each thread borrows one.
         let collectors = Mutex::new(Vec::new());
-        let profile =
-            llap_exec::execute_unordered(&query, &execution, &|rows| {
-                let collector = collectors.lock().pop();
-                let mut collector = collector.unwrap_or_else(|| StatisticsCollector::new(&table.columns));
-                collector.update(&rows);
-                collectors.lock().push(collector);
-                Ok(())
-            })?;
+        let profile = llap_exec::execute_unordered(&query, &execution, &|rows| {
+            let collector = collectors.lock().pop();
+            let mut collector = collector.unwrap_or_else(|| StatisticsCollector::new(&table.columns));
+            collector.update(&rows);
+            collectors.lock().push(collector);
+            Ok(())
+        })?;
         let mut total = StatisticsCollector::new(&table.columns);
         collectors.into_inner().iter().for_each(|collector| total.merge(collector));
         context.edit(|edit| {
             let now = context.catalog().table(&table.name)?;
             if now.is_some_and(|now| now.id == table.id && now.columns == table.columns) {
-                let partitions =
-                    context.partitions(&table)?.into_iter().map(|it| it.values).collect();
+                let partitions = context.partitions(&table)?.into_iter().map(|it| it.values).collect();
                 edit.changes.push(statistics::set(&table, &total, &partitions));
             }
             Ok(())

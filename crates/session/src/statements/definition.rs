@@ -175,7 +175,10 @@ pub fn readable_format(
 ) -> Result<&'static dyn llap_formats::Format> {
     llap_formats::format_of(storage).or_else(|_| {
         let format = llap_formats::readable_format(storage, &context.format_settings(table))?;
-        context.limited_user().map_or(Ok(()), |user| user.need_admin("use a format from a jar")).map(|()| format)
+        context
+            .limited_user()
+            .map_or(Ok(()), |user| user.need_admin("use a format from a jar"))
+            .map(|()| format)
     })
 }
 

@@ -258,8 +258,7 @@ impl Page {
             parameters.insert("numRows".into(), statistics.table.rows.to_string());
         }
         if !table.partition_columns.is_empty() {
-            parameters
-                .insert("numPartitions".into(), context.partitions(table)?.len().to_string());
+            parameters.insert("numPartitions".into(), context.partitions(table)?.len().to_string());
         }
         self.parameters("Table Parameters:", &parameters);
         Ok(())

@@ -63,7 +63,8 @@ fn plan(context: Context, statement: &Ast, is_analyze: bool, is_json: bool) -> R
 
             let began = Instant::now();
             let mut place = sources.query_context(&context, client);
-            let staged = sources.stage_for(&context, &query, &place, destination.as_ref().filter(|_| !is_analyze))?;
+            let staged =
+                sources.stage_for(&context, &query, &place, destination.as_ref().filter(|_| !is_analyze))?;
             let query = match &staged {
                 Some(staged) if is_analyze => staged.run(&context, &mut place)?.unwrap_or(query),
                 Some(staged) => staged.job.rest().clone(),

@@ -147,11 +147,13 @@ pub(super) fn check_format(
         properties,
         settings: context.format_settings(table),
     });
-    llap_formats::readable_format(storage, &schema.settings)?.open(&*source, &schema).map(drop).map_err(|cause| match cause.code() {
-        Code::Io => cause,
-        _ => Error::semantic(format!(
-            "The file to load does not match the file format of {}: {cause}",
-            table.name
-        )),
-    })
+    llap_formats::readable_format(storage, &schema.settings)?.open(&*source, &schema).map(drop).map_err(
+        |cause| match cause.code() {
+            Code::Io => cause,
+            _ => Error::semantic(format!(
+                "The file to load does not match the file format of {}: {cause}",
+                table.name
+            )),
+        },
+    )
 }

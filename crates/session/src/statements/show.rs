@@ -53,7 +53,8 @@ pub fn show(context: &Context, show: Show) -> Result<Statement> {
         }
         Show::Functions { pattern } => Statement::lines("tab_name", like(function_names(context)?, pattern)?),
         Show::Columns { table, pattern, is_sorted } => {
-            let names = context.described_table(&table)?.all_columns().map(|column| column.name.clone()).collect();
+            let names =
+                context.described_table(&table)?.all_columns().map(|column| column.name.clone()).collect();
             let mut names = matching(names, pattern, &[('*', ".*"), ('|', "|")])?;
             if is_sorted {
                 names.sort();

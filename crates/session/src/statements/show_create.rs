@@ -61,12 +61,7 @@ pub fn table(table: &Table, details: &TableDetails, is_qualified: bool) -> Strin
 fn columns(columns: &[ColumnDefinition]) -> String {
     let column = |column: &ColumnDefinition| {
         let comment = column.comment.as_ref().map(|comment| format!(" COMMENT {}", string(comment)));
-        format!(
-            "  {} {}{}",
-            quoted(&column.name),
-            data_type(&column.data_type),
-            comment.unwrap_or_default()
-        )
+        format!("  {} {}{}", quoted(&column.name), data_type(&column.data_type), comment.unwrap_or_default())
     };
     join(columns.iter().map(column), ", \n")
 }
@@ -80,9 +75,8 @@ fn data_type(of: &DataType) -> String {
             format!("uniontype<{}>", join(alternatives.iter().map(data_type), ","))
         }
         DataType::Struct(fields) => {
-            let fields = fields
-                .iter()
-                .map(|field| format!("{}:{}", quoted(&field.name), data_type(&field.data_type)));
+            let fields =
+                fields.iter().map(|field| format!("{}:{}", quoted(&field.name), data_type(&field.data_type)));
             format!("struct<{}>", join(fields, ", "))
         }
         other => other.to_string(),

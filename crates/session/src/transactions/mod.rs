@@ -53,7 +53,9 @@ pub fn prepare(context: Context, statement: Ast, sql: &str) -> Result<Statement>
 fn targets(context: &Context, statement: &Ast) -> Vec<Target> {
     let table = |name, operation| Target::Table(context.qualify(name), operation);
     match statement {
-        Ast::DropTable { name, .. } | Ast::Materialized(Materialized::Drop { name, .. }) => vec![table(name, Operation::Define)],
+        Ast::DropTable { name, .. } | Ast::Materialized(Materialized::Drop { name, .. }) => {
+            vec![table(name, Operation::Define)]
+        }
         Ast::DropDatabase { name, cascade: true, .. } => vec![Target::Database(name.clone())],
         Ast::AlterTable(alter) => match &alter.action {
             // A conversion may move files.

@@ -79,9 +79,12 @@ impl Transaction {
         let (unseen, others): (Vec<_>, Vec<_>) = tables.into_iter().filter(may_matter).partition(is_unseen);
         // Another program replaces such a view's files one by one, under its lock.
         let is_exposed = |it: &&Table| {
-            it.materialized().is_some() && it.transactional().is_none() && !state.operations.contains_key(&it.name)
+            it.materialized().is_some()
+                && it.transactional().is_none()
+                && !state.operations.contains_key(&it.name)
         };
-        let exposed: Vec<_> = others.into_iter().filter(|it| is_exposed(it) && self.catalog().is_shared()).collect();
+        let exposed: Vec<_> =
+            others.into_iter().filter(|it| is_exposed(it) && self.catalog().is_shared()).collect();
         if unseen.is_empty() && exposed.is_empty() {
             return Ok(());
         }
@@ -90,7 +93,8 @@ impl Transaction {
             Some(open) => open,
             none => none.insert(self.open(TransactionKind::Read)?),
         };
-        let unlocked = unseen.iter().chain(&exposed).filter(|table| !state.operations.contains_key(&table.name));
+        let unlocked =
+            unseen.iter().chain(&exposed).filter(|table| !state.operations.contains_key(&table.name));
         let locks: Vec<_> = unlocked.map(|table| self.lock_for(&table.name, Operation::Select)).collect();
         if !locks.is_empty() && !state.is_blocked {
             state.is_blocked = !open.lock(&locks)?;

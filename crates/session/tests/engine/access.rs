@@ -610,8 +610,13 @@ fn a_materialized_view_shows_nothing_that_its_sources_hide() {
 
     daemon.run("root", "create row filter f on shop.acid to user ann, user bob using (id = 1)");
     assert_eq!(daemon.run("ann", NOTES), ["a|1"]);
-    daemon.run("owen", "create view shop.through as select * from shop.notes; grant select on shop.through to user bob");
-    for sql in ["select * from shop.notes", "describe formatted shop.notes note", "select * from shop.through"] {
+    daemon.run(
+        "owen",
+        "create view shop.through as select * from shop.notes; grant select on shop.through to user bob",
+    );
+    for sql in
+        ["select * from shop.notes", "describe formatted shop.notes note", "select * from shop.through"]
+    {
         daemon.denies("bob", sql);
     }
     daemon.denies("ann", &format!("create materialized view own as {NOTES}"));
@@ -626,13 +631,20 @@ fn a_materialized_view_outlives_none_of_its_owners_rights() {
     let daemon = Daemon::new(&[]);
     daemon.denies("ann", &format!("create materialized view notes as {NOTES}"));
     daemon.run("owen", "grant select (note) on shop.acid to user ann");
-    daemon.run("ann", &format!("create materialized view notes as {NOTES}; grant select on notes to user bob"));
+    daemon
+        .run("ann", &format!("create materialized view notes as {NOTES}; grant select on notes to user bob"));
     assert_eq!(daemon.run("ann", "select * from notes"), ["a|1", "hidden|1"]);
     daemon.denies("bob", "select * from notes");
 
-    daemon.run("owen", "revoke select (note) on shop.acid from user ann; insert into shop.acid values (3, 'b')");
+    daemon.run(
+        "owen",
+        "revoke select (note) on shop.acid from user ann; insert into shop.acid values (3, 'b')",
+    );
     daemon.denies("ann", "select * from notes");
-    daemon.denies("ann", "create temporary table shop.acid (note string); alter materialized view notes rebuild");
+    daemon.denies(
+        "ann",
+        "create temporary table shop.acid (note string); alter materialized view notes rebuild",
+    );
     daemon.run("root", "alter materialized view notes rebuild");
     daemon.denies("ann", "select * from notes");
     let refusal = daemon.ask("owen", "drop table shop.acid").unwrap_err().to_string();

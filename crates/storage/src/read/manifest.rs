@@ -110,7 +110,13 @@ impl Export {
 
     /// The digests of the jars that read its files.
     pub fn jars(&self) -> impl Iterator<Item = [u8; 32]> {
-        self.contents.settings.jars.iter().flatten().flat_map(|sandbox| &sandbox.resources).map(|jar| jar.digest)
+        self.contents
+            .settings
+            .jars
+            .iter()
+            .flatten()
+            .flat_map(|sandbox| &sandbox.resources)
+            .map(|jar| jar.digest)
     }
 
     pub fn has_local_files(&self) -> bool {

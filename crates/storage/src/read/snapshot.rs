@@ -208,7 +208,9 @@ impl TableSource for Snapshot {
         partitions: Option<&BooleanBuffer>,
         cancellation: &Cancellation,
     ) -> Option<Extremes> {
-        let contents = cancellable(cancellation, || self.listed(partitions)).ok().filter(|it| it.unit_share.is_none())?;
+        let contents = cancellable(cancellation, || self.listed(partitions))
+            .ok()
+            .filter(|it| it.unit_share.is_none())?;
         let is_wanted =
             |(_, partition): &(_, usize)| partitions.is_none_or(|wanted| wanted.value(*partition));
         let mut files = contents.groups.iter().flat_map(|placed| placed.files()).filter(is_wanted);

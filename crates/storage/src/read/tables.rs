@@ -83,14 +83,20 @@ impl Tables {
         let slot = self.by_id.lock().entry(view.stored.id).or_default().clone();
         let mut slot = slot.lock();
         let old = slot.last().cloned();
-        if let Some(old) = old.as_ref().filter(|old| old.table.version == view.table.version && old.table.is_delta()) {
+        if let Some(old) =
+            old.as_ref().filter(|old| old.table.version == view.table.version && old.table.is_delta())
+        {
             return Ok(old.clone());
         }
         let new = Arc::new(Contents::of_log(view, old.as_deref(), stores, lasting)?);
-        if !view.is_present() || old.is_some_and(|old| old.table.is_delta() && old.table.version > new.table.version) {
+        if !view.is_present()
+            || old.is_some_and(|old| old.table.is_delta() && old.table.version > new.table.version)
+        {
             return Ok(view.past_contents.get_or_init(|| new).clone());
         }
-        std::mem::replace(&mut *slot, vec![new.clone()]).into_iter().for_each(|old| self.retire(old, Some(&new)));
+        std::mem::replace(&mut *slot, vec![new.clone()])
+            .into_iter()
+            .for_each(|old| self.retire(old, Some(&new)));
         Ok(new)
     }
 

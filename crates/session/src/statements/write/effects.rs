@@ -35,7 +35,11 @@ pub fn split(table: &Table, rows: &Rows) -> Result<Effects> {
 }
 
 pub fn check_unambiguous(table: &Table, rows: &Rows) -> Result<()> {
-    if rows.columns.last().is_some_and(|effects| effects.longs().values().contains(&(Effect::Ambiguous as i64))) {
+    if rows
+        .columns
+        .last()
+        .is_some_and(|effects| effects.longs().values().contains(&(Effect::Ambiguous as i64)))
+    {
         let message = format!(
             "Cardinality Violation in Merge statement: two source rows match one row of {}",
             table.name

@@ -184,7 +184,8 @@ impl Write {
         let query = on_top(query, Node::Project(projection));
         let mut write = Self::of_typed(context, target, table, static_values, query)?;
         write.destination.is_ordered |= !source.order_by.is_empty() || !source.sort_by.is_empty();
-        write.destination.is_distributed = source.distribute_by.iter().any(|key| matches!(key, ast::Expr::Column(..)));
+        write.destination.is_distributed =
+            source.distribute_by.iter().any(|key| matches!(key, ast::Expr::Column(..)));
         if !write.destination.is_ordered && context.settings.flag(keys::SORT_DYNAMIC_PARTITIONS) {
             let dynamic = &write.query.output[write.destination.table.columns.len()..];
             let key =
@@ -216,7 +217,18 @@ impl Write {
         if is_ordered {
             query = sort_by_bucket(context, &table, query)?;
         }
-        Ok(Self { query, destination: Destination { target, table, static_values, checks, is_ordered, is_distributed: false, merges_files: false } })
+        Ok(Self {
+            query,
+            destination: Destination {
+                target,
+                table,
+                static_values,
+                checks,
+                is_ordered,
+                is_distributed: false,
+                merges_files: false,
+            },
+        })
     }
 }
 
