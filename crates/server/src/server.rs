@@ -20,7 +20,7 @@ use crate::service::{Caller, Service};
 use crate::{http, workers};
 
 /// Hive's `hive.server2.max.message.size`.
-pub(crate) const MAX_MESSAGE_BYTES: usize = 100 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 100 << 20;
 /// How many connections beyond the limit are told of it. Any more are only closed.
 const SURPLUS_CONNECTIONS: usize = 64;
 /// Any connection beyond this many gives back its memory once it has been silent for the pause.

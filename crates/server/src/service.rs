@@ -185,6 +185,7 @@ impl Service {
         let (session_handle, session) = self.session(request)?;
         let sql = request.text(2).ok_or_else(|| Failure::of_request("The statement is not UTF-8 text"))?;
         if is_purge_command(sql) {
+            session.need_admin(sql, "purge the cache")?;
             return self.purge_cache(session_handle);
         }
         let mut statement = session.prepare(sql, &request.text_map(3))?;
@@ -273,7 +274,8 @@ impl Service {
         let mut columns = operation.columns.as_deref().unwrap_or_default().to_vec();
         // Older clients, such as PyHive, fail on a type that they do not know. Its values are text anyway.
         if self.handles.version_of(handle).is_some_and(|version| version < NEWEST_VERSION) {
-            let instants = columns.iter_mut().filter(|it| it.data_type == llap_core::DataType::TimestampLocalTz);
+            let instants =
+                columns.iter_mut().filter(|it| it.data_type == llap_core::DataType::TimestampLocalTz);
             instants.for_each(|column| column.data_type = llap_core::DataType::String);
         }
         Ok(Struct::new().with(2, row_set::schema(&columns)))

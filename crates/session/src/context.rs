@@ -134,10 +134,26 @@ impl Context {
         }
     }
 
+    /// As [`Catalog::table`]. If a Delta log is broken, an admin is told how, and a stranger is denied.
+    pub fn find_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
+        let stored = match self.catalog().stored_table(name)? {
+            Some(stored) if stored.is_delta() => stored,
+            other => return Ok(other),
+        };
+        match (self.engine().storage.delta_present(&stored), self.limited_user()) {
+            (Ok(view), _) => Ok(Some(view.table.clone())),
+            (Err(error), None) => Err(error),
+            (Err(error), Some(user)) => {
+                let error = self.engine().log_error(&stored, error);
+                user.need_any(&stored).and(Err(error))
+            }
+        }
+    }
+
     /// A table or a view.
     pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
         let name = self.qualify(name);
-        let table = self.catalog().table(&name)?.ok_or_else(|| table_not_found(&name))?;
+        let table = self.find_table(&name)?.ok_or_else(|| table_not_found(&name))?;
         self.limited_user().map_or(Ok(()), |user| user.check_pin(&table)).map(|()| table)
     }
 

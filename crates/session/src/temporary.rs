@@ -126,7 +126,8 @@ impl Catalog for SessionCatalog {
     fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
         match self.stored_table(name)? {
             Some(table) if table.is_delta() => {
-                Ok(Some(self.engine.storage.delta_present(&table)?.table.clone()))
+                let present = self.engine.storage.delta_present(&table);
+                Ok(Some(present.map_err(|error| self.engine.log_error(&table, error))?.table.clone()))
             }
             table => Ok(table),
         }

@@ -218,23 +218,31 @@ impl Grantee {
 
     /// Whether the user has any privilege on it.
     pub fn sees(&self, table: &Table) -> Result<bool> {
-        if self.is_admin() {
+        if self.is_admin() || self.has_any(table)? {
             return Ok(true);
         }
+        // A listing has a Delta table without its columns. A stranger's does not read the log for them.
+        if !table.is_delta() || table.properties.contains_key(llap_core::delta::SNAPSHOT) {
+            return Ok(false);
+        }
+        let grants = self.grants(&self.subject, &table.name.database, Some(table))?;
+        let may_have_column = grants.iter().any(|grant| grant.column.is_some())
+            || self.ranger.allows_some(&self.subject, Resource::of(table));
+        Ok(may_have_column && self.has_any(&self.session.with_logged_columns(Arc::new(table.clone())))?)
+    }
+
+    pub(crate) fn need_any(&self, table: &Table) -> Result<()> {
+        self.note(&table.name, &[]);
+        self.need(self.sees(table)?, format_args!("has no privilege on table {}", table.name))
+    }
+
+    fn has_any(&self, table: &Table) -> Result<bool> {
         for privilege in Privilege::ALL.into_iter().filter(|it| *it != Privilege::Create) {
             if self.has(&self.subject, (privilege, false), table, &[])? {
                 return Ok(true);
             }
         }
-        // A listing has a Delta table without its columns. A stranger's does not read the log for them.
-        let is_bare = table.is_delta() && !table.properties.contains_key(llap_core::delta::SNAPSHOT);
-        let grants =
-            if is_bare { self.grants(&self.subject, &table.name.database, Some(table))? } else { vec![] };
-        if grants.iter().all(|grant| grant.column.is_none()) {
-            return Ok(false);
-        }
-        let logged = self.session.with_logged_columns(Arc::new(table.clone()));
-        self.has(&self.subject, (Privilege::Select, false), &logged, &[])
+        Ok(false)
     }
 
     pub fn sees_database(&self, name: &str) -> Result<bool> {

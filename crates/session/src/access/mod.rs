@@ -189,6 +189,16 @@ impl Engine {
         self.access.is_enforced
     }
 
+    /// What any user may be told of a Delta log that cannot be read. The error may quote its values.
+    pub(crate) fn log_error(&self, table: &Table, error: Error) -> Error {
+        if !self.is_authorizing() {
+            return error;
+        }
+        log::warn!("The Delta log of {} cannot be read: {error}", table.name);
+        Error::new(error.code(), format!("The Delta log of {} cannot be read", table.name))
+            .with_hint("An admin's query of the table says why, and so does the daemon's log".to_owned())
+    }
+
     /// Records an attempt to log in as `user`, from `address`. One that cannot be recorded must be refused.
     pub fn audit_login(&self, user: &str, address: &str, refusal: Option<&str>) -> Result<()> {
         let Some(log) = &self.access.audit else { return Ok(()) };
@@ -209,6 +219,14 @@ impl Session {
     /// Whether the user has the admin role, current or not. Without authorization, everybody has.
     pub fn is_admin(&self) -> bool {
         self.grantee().is_none_or(|it| it.may_be_admin())
+    }
+
+    /// Authorizes and audits a `command` to the server, which is no statement. Its tool cannot `SET ROLE`,
+    /// so the role need not be current.
+    pub fn need_admin(&self, command: &str, action: &str) -> Result<()> {
+        let lacking = self.grantee().filter(|grantee| !grantee.may_be_admin());
+        let outcome = lacking.map_or(Ok(()), |grantee| grantee.need_admin(action));
+        self.audit(command, &outcome).and(outcome)
     }
 
     /// Keeps those that the user may know of.

@@ -350,9 +350,7 @@ impl Check<'_> {
     }
 
     fn sees(&self, name: &ObjectName) -> Result<()> {
-        let Some(table) = self.table(name, &[])? else { return Ok(()) };
-        self.grantee
-            .need(self.grantee.sees(&table)?, format_args!("has no privilege on table {}", table.name))
+        self.table(name, &[])?.map_or(Ok(()), |table| self.grantee.need_any(&table))
     }
 
     /// For what reaches past a row filter or a mask.
@@ -372,7 +370,7 @@ impl Check<'_> {
         if self.grantee.is_admin() {
             return Ok(None);
         }
-        let table = self.context.catalog().table(&name)?;
+        let table = self.context.find_table(&name)?;
         table.iter().try_for_each(|table| self.privileges(table, privileges))?;
         self.grantee.pin(Pin::Table(name, table.as_ref().map(|table| table.id)));
         Ok(table)
