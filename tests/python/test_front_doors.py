@@ -266,3 +266,34 @@ def test_prepared_statements_hold_bounded_memory(start_daemon):
             attempt()
     calls.act("ClosePreparedStatement", command("ActionClosePreparedStatementRequest", (1, first)))
     bind(third, 2 << 20)
+
+
+@pytest.mark.parametrize("encoding", ["dictionary", "runs", "views", "nested"])
+def test_rows_that_share_a_value_are_held_to_their_whole_size(start_daemon, encoding):
+    def shared(size, rows=600):
+        value, zeros = pyarrow.array(["x" * size], pyarrow.large_string()), [0] * rows
+        if encoding == "runs":
+            return pyarrow.RunEndEncodedArray.from_arrays([rows], value)
+        if encoding == "views":
+            view = pyarrow.py_buffer(struct.pack("<i4sii", size, b"xxxx", 0, 0) * rows)
+            return pyarrow.Array.from_buffers(pyarrow.string_view(), rows, [None, view, value.buffers()[2]])
+        coded = pyarrow.DictionaryArray.from_arrays(zeros, value)
+        return pyarrow.ListArray.from_arrays([0, rows], coded) if encoding == "nested" else coded
+
+    calls = Calls(start_daemon("--flight-port=0").read_flight_url())
+
+    def put(request, values):
+        table = pyarrow.table({"s": values})
+        target = flight.FlightDescriptor.for_command(request)
+        writer, _ = calls.client.do_put(target, table.schema, calls.token)
+        with writer:
+            writer.write_table(table)
+
+    upload = command("CommandStatementIngest", (1, message((1, 1), (2, 2))), (2, "t"))
+    with pytest.raises(pyarrow.ArrowException, match="512 MiB once they are decoded"):
+        put(upload, shared(1 << 20))
+    with pytest.raises(pyarrow.ArrowException, match="too many parameters"):
+        put(command("CommandPreparedStatementQuery", (1, "any")), shared(1 << 20))
+    put(upload, shared(20))
+    text = "s[599]" if encoding == "nested" else "s"
+    assert calls.read(calls.query(f"SELECT DISTINCT {text} s FROM t")).to_pylist() == [{"s": "x" * 20}]

@@ -1,12 +1,13 @@
 //! `DoAction`: prepared statements, cancellation and the session's options.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow_flight::sql::{
     ActionCancelQueryResult, ActionCreatePreparedStatementResult, Command, ProstMessageExt,
 };
 use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
-use llap_core::{Code, DataType, Error, Field, Result};
+use llap_core::{Code, DataType, Error, Field, Result, Value};
 use llap_http::Connection;
 use llap_parser::Parameter;
 use llap_session::Session;
@@ -18,6 +19,8 @@ use crate::sessions::{Caller, Prepared};
 use crate::status::{check_no_transaction, command, decode, unsupported};
 
 const MOST_PREPARED: usize = 1024;
+/// For the texts and parameters of all a session's prepared statements.
+const MOST_PREPARED_BYTES: usize = 128 << 20;
 /// The options by which ADBC and JDBC choose a database.
 const SCHEMA: &str = "schema";
 const CATALOG: &str = "catalog";
@@ -97,7 +100,7 @@ fn prepare(caller: &Caller, sql: &str) -> Result<ActionCreatePreparedStatementRe
             format!("The session has {MOST_PREPARED} prepared statements open"),
         ));
     }
-    prepared.insert(handle.clone(), Prepared { sql: sql.into(), parameters: vec![Vec::new()] });
+    keep(&mut prepared, &handle, sql.into(), vec![Vec::new()])?;
     Ok(ActionCreatePreparedStatementResult { prepared_statement_handle: handle.into(), ..described })
 }
 
@@ -131,8 +134,36 @@ pub fn bind(caller: &Caller, handle: &[u8], mut parameters: Vec<Vec<Parameter>>)
     if parameters.is_empty() {
         parameters.push(Vec::new());
     }
-    caller.prepared.lock().get_mut(handle).ok_or_else(not_prepared)?.parameters = parameters;
+    let mut prepared = caller.prepared.lock();
+    let sql = prepared.get(handle).ok_or_else(not_prepared)?.sql.clone();
+    keep(&mut prepared, handle, sql, parameters)
+}
+
+/// Adds or replaces a statement, if the session has room for it.
+fn keep(
+    prepared: &mut HashMap<Vec<u8>, Prepared>,
+    handle: &[u8],
+    sql: Arc<str>,
+    parameters: Vec<Vec<Parameter>>,
+) -> Result<()> {
+    let values = parameters.iter().flatten().map(|(value, _)| size_of::<Parameter>() + heap_bytes(value));
+    let bytes = sql.len() + size_of_val(&parameters[..]) + values.sum::<usize>();
+    let others = prepared.iter().filter(|(other, _)| *other != handle).map(|(_, other)| other.bytes);
+    if bytes + others.sum::<usize>() > MOST_PREPARED_BYTES {
+        let message =
+            format!("The session's prepared statements would hold over {} MiB", MOST_PREPARED_BYTES >> 20);
+        return Err(Error::new(Code::LimitExceeded, message).with_hint("Close some of them".to_owned()));
+    }
+    prepared.insert(handle.to_vec(), Prepared { sql, parameters, bytes });
     Ok(())
+}
+
+fn heap_bytes(value: &Value) -> usize {
+    match value {
+        Value::Bytes(bytes) => bytes.len(),
+        Value::Nested(members) => size_of_val(&members[..]) + members.iter().map(heap_bytes).sum::<usize>(),
+        _ => 0,
+    }
 }
 
 fn not_prepared() -> Error {

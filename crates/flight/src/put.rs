@@ -21,18 +21,19 @@ use prost::Message;
 use tokio::sync::mpsc;
 use tonic::Streaming;
 
-use crate::actions;
 use crate::pipe::{QUEUED_MESSAGES, Waiter};
 use crate::port::CancelOnDrop;
 use crate::server::Shared;
 use crate::sessions::Caller;
 use crate::status::{check_no_transaction, command, malformed, unsupported};
+use crate::{actions, expansion};
 
 /// Parameters are held whole, and each becomes a node of a syntax tree.
 const MOST_PARAMETER_VALUES: usize = 1 << 20;
 const MOST_PARAMETER_BYTES: usize = 64 << 20;
 /// An upload's batches are converted this many rows at a time.
 const SLICE_ROWS: usize = 64 << 10;
+const MOST_SLICE_BYTES: usize = 512 << 20;
 
 /// The batches that a client sends.
 struct Incoming(FlightDataDecoder);
@@ -49,7 +50,7 @@ pub async fn put(
     let command = command(&first.flight_descriptor.clone().unwrap_or_default().cmd)?;
     let messages = stream::iter([Ok(first)]).chain(messages).map_err(FlightError::from);
     let with_data = messages.try_filter(|message| std::future::ready(!message.data_header.is_empty()));
-    let bounded = with_data.and_then(async |message| match crate::expansion::check(&message) {
+    let bounded = with_data.and_then(async |message| match expansion::check(&message) {
         Ok(()) => Ok(message),
         Err(error) => Err(FlightError::ExternalError(error.to_string().into())),
     });
@@ -185,7 +186,13 @@ impl Feed {
         let Some(batch) = received.ok_or_else(broken)?? else { return Ok(None) };
         let taken = batch.num_rows().min(SLICE_ROWS);
         self.rest = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
-        llap_arrow::import_rows(&batch.slice(0, taken), columns).map(Some)
+        let (slice, mut room) = (batch.slice(0, taken), MOST_SLICE_BYTES);
+        expansion::charge(&slice, &mut room).ok_or_else(|| {
+            let message =
+                format!("{taken} rows have over {} MiB once they are decoded", MOST_SLICE_BYTES >> 20);
+            Error::new(Code::LimitExceeded, message).with_hint("Send smaller batches".to_owned())
+        })?;
+        llap_arrow::import_rows(&slice, columns).map(Some)
     }
 }
 
@@ -220,13 +227,11 @@ impl Incoming {
         let Some(schema) = self.schema().await?.filter(|schema| !schema.fields().is_empty()) else {
             return Ok(vec![Vec::new()]);
         };
-        let (columns, mut sets, mut bytes) = (llap_arrow::hive_fields(schema.fields())?, Vec::new(), 0);
+        let (columns, mut sets) = (llap_arrow::hive_fields(schema.fields())?, Vec::new());
+        let mut room = MOST_PARAMETER_BYTES;
         while let Some(batch) = self.next().await? {
-            for column in batch.columns() {
-                bytes += column.to_data().get_slice_memory_size()?;
-            }
             let values = batch.num_rows().saturating_add(sets.len()).saturating_mul(columns.len());
-            if values > MOST_PARAMETER_VALUES || bytes > MOST_PARAMETER_BYTES {
+            if values > MOST_PARAMETER_VALUES || expansion::charge(&batch, &mut room).is_none() {
                 let hint = "Bulk ingest takes any number of rows".to_owned();
                 return Err(Error::new(Code::LimitExceeded, "There are too many parameters").with_hint(hint));
             }

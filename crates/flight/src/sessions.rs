@@ -46,6 +46,8 @@ pub struct Caller {
 pub struct Prepared {
     pub sql: Arc<str>,
     pub parameters: Vec<Vec<Parameter>>,
+    /// The memory that both take.
+    pub bytes: usize,
 }
 
 /// The session of a connection's calls without a token, by the digest of the headers that say who they are.

@@ -35,6 +35,11 @@ pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
 }
 
 pub fn command(bytes: &[u8]) -> Result<Command> {
+    // A statement has the limit that it has in HiveServer2.
+    if bytes.len() > llap_server::MAX_MESSAGE_BYTES {
+        let message = format!("A statement or command has over {} MiB", llap_server::MAX_MESSAGE_BYTES >> 20);
+        return Err(Error::new(Code::LimitExceeded, message));
+    }
     Command::try_from(decode::<Any>(bytes)?).map_err(|cause| malformed("the command", cause))
 }
 
