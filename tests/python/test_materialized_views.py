@@ -10,9 +10,11 @@ import pytest
 from pyhive import hive as pyhive
 from thrift.transport.TTransport import TTransportException
 
+from bench.daemon import Daemon
 from clusters import explain, running
+from metastores import MetastoreProxy, attach
 from random_views import TABLES, Generator
-from support import Sql
+from support import BINARY, Sql, own_database
 
 BY_SHOP = "SELECT shop, sum(amount) AS total, count(amount) AS paid, count(*) AS n FROM sale GROUP BY shop"
 TOTAL = "SELECT sum(amount), count(*) FROM sale"
@@ -363,10 +365,15 @@ def test_hive_and_llap_use_and_rebuild_each_others_views(hive, attached):
 
 @pytest.mark.hive
 @both_kinds
-def test_two_daemons_rebuild_one_view_in_a_metastore(
-    attached_daemon, attached, start_daemon, metastore_uri, options
-):
-    create_even_views(attached, options)
-    other = start_daemon("--hiveconf", f"hive.metastore.uris={metastore_uri}")
-    rebuild_during_inserts([attached_daemon.port, other.port], attached.database, 5)
-    assert_nothing_counts_twice(attached)
+def test_two_daemons_rebuild_one_view_in_a_metastore(metastore_uri, tmp_path, options):
+    with MetastoreProxy(metastore_uri) as proxy:
+        # On Derby, calls about transactions that overlap deadlock each other.
+        proxy.is_serial = True
+        with (
+            Daemon(BINARY, tmp_path / "one", attach(proxy.uri)) as one,
+            Daemon(BINARY, tmp_path / "other", attach(proxy.uri)) as other,
+            own_database(one.port) as sql,
+        ):
+            create_even_views(sql, options)
+            rebuild_during_inserts([one.port, other.port], sql.database, 5)
+            assert_nothing_counts_twice(sql)
