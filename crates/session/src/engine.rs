@@ -108,7 +108,7 @@ impl Engine {
         }
         remove_leftovers(&directory.temporary());
         let scheduler = Scheduler::new(settings.number(keys::EXECUTORS).unwrap_or(cores));
-        crate::code::configure(&settings, scheduler.threads(), directory.scratch());
+        crate::code::configure(&settings, scheduler.threads(), &directory.scratch())?;
         let settings = Arc::new(settings);
         let workload = Workload::open(scheduler.clone(), &settings, &*catalog)?;
         let history_size = settings.number(keys::HISTORY_SIZE).unwrap_or(0);

@@ -25,8 +25,6 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub most_idle: usize,
-    /// Where to keep the bytes of resources.
-    pub scratch: PathBuf,
     /// Makes the row formats of scripts, which this crate does not know.
     pub lines: MakeLines,
 }

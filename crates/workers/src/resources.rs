@@ -6,13 +6,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use llap_core::{Error, Result};
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
-
-use crate::options;
 
 pub type Digest = [u8; 32];
 
@@ -25,18 +24,25 @@ struct Store {
     places: BTreeMap<Digest, (u64, usize)>,
 }
 
+/// Makes the file, unless the process has one. It does not need `directory` afterwards.
+pub fn open(directory: &Path) -> Result<()> {
+    let mut store = STORE.lock();
+    if store.file.is_none() {
+        let failed = |cause| Error::io(format_args!("create a file in {}", directory.display()), cause);
+        store.file = Some(Arc::new(tempfile::tempfile_in(directory).map_err(failed)?));
+    }
+    Ok(())
+}
+
 pub fn keep(bytes: &[u8]) -> Result<Digest> {
     let digest: Digest = Sha256::digest(bytes).into();
-    let failed = |cause| Error::io("keep a copy of a resource", cause);
     let mut store = STORE.lock();
     if !store.places.contains_key(&digest) {
-        let file = match &store.file {
-            Some(file) => file.clone(),
-            None => Arc::new(tempfile::tempfile_in(&options::current()?.scratch).map_err(failed)?),
-        };
+        let file =
+            store.file.as_ref().ok_or_else(|| Error::unsupported("Keeping resources in this process"))?;
         let start = store.end;
-        file.write_all_at(bytes, start).map_err(failed)?;
-        (store.file, store.end) = (Some(file), start + bytes.len() as u64);
+        file.write_all_at(bytes, start).map_err(|cause| Error::io("keep a copy of a resource", cause))?;
+        store.end += bytes.len() as u64;
         store.places.insert(digest, (start, bytes.len()));
     }
     Ok(digest)

@@ -5,7 +5,7 @@ mod resources;
 mod statements;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use llap_binder::Reader;
@@ -43,7 +43,7 @@ struct Definition {
     resources: Vec<(HiveResource, String)>,
 }
 
-pub(crate) fn configure(settings: &Settings, executors: usize, scratch: PathBuf) {
+pub(crate) fn configure(settings: &Settings, executors: usize, scratch: &Path) -> Result<()> {
     let optional = |setting| Some(settings.text(setting).to_owned()).filter(|text| !text.is_empty());
     llap_workers::configure(llap_workers::Options {
         python: settings.text(keys::PYTHON).to_owned(),
@@ -53,9 +53,9 @@ pub(crate) fn configure(settings: &Settings, executors: usize, scratch: PathBuf)
         timeout: settings.duration(keys::WORKER_TIMEOUT),
         idle_timeout: settings.duration(keys::WORKER_IDLE_TIMEOUT),
         most_idle: IDLE_PER_EXECUTOR * executors.max(2),
-        scratch,
         lines: llap_formats::script_lines,
     });
+    llap_workers::resources::open(scratch)
 }
 
 impl Context {
