@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import time
 import urllib.request
 from pathlib import Path
 
@@ -171,7 +172,9 @@ def test_the_life_of_two_services(yarn, start_daemon):
 
         yarn.run("yarn", "app", "-stop", "sales")
         wait_until(lambda: not yarn.members("sales", "daemon"))
-        assert yarn.status("sales", "--watch")["state"] == "COMPLETE"
+        status = yarn.status("sales", "--watch")
+        assert status["state"] == "COMPLETE"
+        assert 0 < status["appStartTime"] < status["appFinishTime"] <= time.time() * 1000
         assert total(other) == 6
         with pytest.raises(Exception, match="No daemon"):
             total(sql)

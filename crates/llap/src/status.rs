@@ -184,10 +184,11 @@ impl Status {
         let mut status = json!({"amInfo": {"appName": name}, "state": state, "desiredInstances": self.desired,
             "liveInstances": self.live(), "runningThresholdAchieved": self.has_enough(threshold),
             "runningInstances": instances});
-        if let Some(Application { id, start_time, containers, .. }) = &self.application {
+        if let Some(Application { id, start_time, finish_time, containers, .. }) = &self.application {
             status["amInfo"] =
                 without_nulls(json!({"appName": name, "appType": "yarn-service", "appId": id}));
             status["appStartTime"] = json!(start_time);
+            status["appFinishTime"] = json!(finish_time);
             status["launchingInstances"] = json!(containers.len().saturating_sub(self.live()));
         }
         without_nulls(status)

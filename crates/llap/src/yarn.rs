@@ -31,6 +31,7 @@ pub struct Application {
     pub has_ended: bool,
     /// In milliseconds since 1970.
     pub start_time: Option<u64>,
+    pub finish_time: Option<u64>,
     /// `None` until the application master runs.
     pub desired_daemons: Option<usize>,
     /// The ids of the daemons' containers.
@@ -52,8 +53,11 @@ impl Client {
     pub fn application(&self, name: &str) -> Result<Option<Application>, Failure> {
         let failure =
             |code, cause: &str| (code, format!("Cannot ask YARN through {}: {cause}", self.0.display()));
-        let output = self.ask(name).map_err(|cause| failure(NO_CLIENT, &cause.to_string()))?;
-        let output = output.ok_or_else(|| failure(YARN_FAILED, "it does not answer"))?;
+        let ask = |name| {
+            let output = self.ask(name).map_err(|cause| failure(NO_CLIENT, &cause.to_string()))?;
+            output.ok_or_else(|| failure(YARN_FAILED, "it does not answer"))
+        };
+        let output = ask(name)?;
         // Lines of its log come before and after.
         let Some(start) = output.find("\n{") else {
             let is_unknown =
@@ -64,7 +68,15 @@ impl Client {
         let service = serde_json::Deserializer::from_str(&output[start..]).into_iter::<Value>().next();
         let service =
             service.and_then(Result::ok).ok_or_else(|| failure(CLIENT_FAILED, "its answer is no JSON"))?;
-        Ok(Some(Application::of(&service)))
+        let mut application = Application::of(&service);
+        // Only the report of the application has its end, and that is text.
+        if let Some(id) = service["id"].as_str().filter(|_| application.has_ended) {
+            let report = ask(id)?;
+            let time = |label| report.lines().find_map(|line| line.trim().strip_prefix(label)?.parse().ok());
+            application.start_time = time("Start-Time : ");
+            application.finish_time = time("Finish-Time : ");
+        }
+        Ok(Some(application))
     }
 
     /// All that it prints, after a line break, or `None` if it takes too long.
@@ -98,6 +110,7 @@ impl Application {
             id: id(service),
             has_ended: ["STOPPED", "FAILED", "SUCCEEDED"].iter().any(|state| service["state"] == *state),
             start_time: service["launch_time"].as_u64(),
+            finish_time: None,
             desired_daemons: daemons["number_of_containers"].as_u64().map(|count| count as usize),
             containers: items(&daemons["containers"]).iter().filter_map(id).collect(),
         }
