@@ -3,14 +3,16 @@
 import pytest
 from pyhive.exc import OperationalError
 
+from store_fixtures import on_hdfs
 from support import Sql, wait_until
 
 CREATE = "CREATE TRANSACTIONAL TABLE {} STORED AS ORC"
 
 
-def swap_partitions(sql):
+def swap_partitions(sql, after_insert=lambda: None):
     sql(CREATE.format("t (n int) PARTITIONED BY (p int)"))
     sql("INSERT INTO t VALUES (10, 1), (20, 2), (30, 3)")
+    after_insert()
     assert sorted(sql("SELECT * FROM t")) == [(10, 1), (20, 2), (30, 3)]
     for old, new in [(1, 0), (2, 1), (0, 2)]:
         sql(f"ALTER TABLE t PARTITION (p={old}) RENAME TO PARTITION (p={new})")
@@ -23,6 +25,25 @@ def test_partitions_of_one_write_can_change_places(sql):
 
 def test_partitions_of_one_write_can_change_places_on_a_remote_store(remote):
     swap_partitions(remote.start())
+
+
+@on_hdfs
+def test_partitions_can_change_places_when_their_files_agree_in_size_and_time(remote):
+    def give_one_time():
+        for name in remote.files("t"):
+            remote.store.call("PUT", f"{remote.root}/t/{name}", "SETTIMES", modificationtime="1000")
+
+    swap_partitions(remote.start(), give_one_time)
+
+
+@on_hdfs
+def test_no_two_files_of_a_write_agree_in_size_and_time(remote):
+    sql = remote.start()
+    sql(CREATE.format("t (n int) PARTITIONED BY (p int)"))
+    sql("INSERT INTO t SELECT 1, pos FROM (SELECT posexplode(split(space(59), ' '))) numbers")
+    paths = [f"{remote.root}/t/{name}" for name in remote.files("t") if "bucket" in name]
+    files = [remote.store.call("GET", path, "GETFILESTATUS")["FileStatus"] for path in paths]
+    assert len({(file["length"], file["modificationTime"]) for file in files}) == len(files) == 60
 
 
 def test_a_transactional_table_shares_no_directory(sql):

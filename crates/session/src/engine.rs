@@ -73,6 +73,8 @@ pub(crate) struct Edit<'a> {
     pub changes: Vec<Change>,
     /// The lasting tables that leave their names, each with its new one, if any.
     pub departures: Vec<(TableName, Option<TableName>)>,
+    /// The ids of tables whose cached files can no longer be told from those that take their paths.
+    pub displaced: Vec<u64>,
 }
 
 impl Engine {
@@ -235,9 +237,10 @@ impl Engine {
         plan: impl FnOnce(&mut Edit) -> Result<()>,
     ) -> Result<()> {
         let _writer = self.writer.lock();
-        let mut edit = Edit { files: self.storage.begin(), changes: Vec::new(), departures: Vec::new() };
+        let (changes, departures, displaced) = Default::default();
+        let mut edit = Edit { files: self.storage.begin(), changes, departures, displaced };
         plan(&mut edit)?;
-        let Edit { files, changes, departures } = edit;
+        let Edit { files, changes, departures, displaced } = edit;
         let is_drop = |change: &&Change| matches!(change, Change::DropTable { .. });
         let dropped: Vec<_> = changes.iter().filter(is_drop).filter_map(Change::table_id).collect();
         let may_end_name = changes.iter().any(|change| {
@@ -249,7 +252,7 @@ impl Engine {
         catalog.apply_temporary(&temporary)?;
         let departed = departures.iter().filter(|(old, new)| new.as_ref() != Some(old));
         departed.for_each(|(name, _)| self.tell_daemons_of_departure(name));
-        dropped.into_iter().for_each(|table_id| self.forget_table(table_id));
+        dropped.into_iter().chain(displaced).for_each(|table_id| self.forget_table(table_id));
         if may_end_name {
             forget_missing(&self.storage, &*self.catalog);
         }

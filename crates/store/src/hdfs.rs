@@ -1,5 +1,6 @@
 //! HDFS, through its own protocols. The client fails over between the name nodes of a name service.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +19,10 @@ use crate::{Entry, Location, runtime, temporary_name};
 
 pub(crate) const DEFAULT_PORT: u16 = 8020;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// How many of its latest files a process keeps apart.
+const RECENT_FILES: usize = 4096;
+/// As an access time, it changes nothing.
+const UNCHANGED: u64 = u64::MAX;
 
 pub(crate) struct Hdfs {
     config: Arc<Config>,
@@ -28,6 +33,8 @@ pub(crate) struct Hdfs {
     umask: u32,
     /// Bounds the connections to data nodes.
     reads: Semaphore,
+    /// The times and sizes of the files that were written last.
+    written: Mutex<BTreeSet<(i64, u64)>>,
 }
 
 impl Hdfs {
@@ -51,7 +58,8 @@ impl Hdfs {
         let umask = config.parsed("fs.permissions.umask-mode", |text| u32::from_str_radix(text, 8).ok())?;
         let client = Mutex::new(connect(&url, &settings)?);
         let reads = Semaphore::new(2 * OVERLAP);
-        Ok(Self { url, reads, settings: Mutex::new(settings), client, umask: umask.unwrap_or(0o022), config })
+        let (settings, umask) = (Mutex::new(settings), umask.unwrap_or(0o022));
+        Ok(Self { url, reads, settings, client, umask, config, written: Mutex::default() })
     }
 
     /// Repeats a call that did not reach an active name node, until the timeout has passed.
@@ -128,6 +136,26 @@ impl Hdfs {
         Ok(self.in_time(&client, writer.close()).await?)
     }
 
+    /// The client shows no file's id, so only a size and a time tell apart two files that have had one path.
+    /// Those of one write often agree in both, and their partitions can change places.
+    async fn give_own_time(&self, file: &Entry) -> Outcome<()> {
+        let mut millis = file.modified_millis;
+        {
+            let mut written = self.written.lock();
+            while !written.insert((millis, file.size)) {
+                millis += 1;
+            }
+            if written.len() > RECENT_FILES {
+                written.pop_first();
+            }
+        }
+        if millis != file.modified_millis {
+            let path = &path_of(&file.location);
+            self.call(|client| async move { client.set_times(path, millis as u64, UNCHANGED).await }).await?;
+        }
+        Ok(())
+    }
+
     async fn rename_over(&self, from: &Location, to: &Location, overwrites: bool) -> Outcome<()> {
         let (old, new) = (&path_of(from), &path_of(to));
         match self.call(|client| async move { client.rename(old, new, overwrites).await }).await {
@@ -181,7 +209,7 @@ impl Backend for Hdfs {
         let temporary = directory.join(temporary_name());
         self.create(&path_of(&temporary), 0o666 & !umask, content).await?;
         self.rename_over(&temporary, file, true).await?;
-        self.entry(file).await?.map(drop).ok_or_else(|| "it was removed while it was written".into())
+        self.give_own_time(&self.entry(file).await?.ok_or("it was removed while it was written")?).await
     }
 
     async fn write_new(&self, file: &Location, bytes: &Bytes) -> Outcome<bool> {

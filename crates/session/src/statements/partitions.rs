@@ -121,7 +121,7 @@ pub fn rename(
     {
         check_none_inside(context, [&Location::parse(&old.storage.location)?], &BTreeSet::new())?;
         new.storage.location = new_partition(table, values).storage.location;
-        edit.files.rename_directory(&old.storage.location, &new.storage.location)?;
+        move_files(table, &old, &new, edit)?;
     }
     edit.changes.push(Change::DropPartitions { table_id: table.id, partitions: vec![old.values] });
     edit.changes.push(Change::AddPartitions { table_id: table.id, partitions: vec![new] });
@@ -161,7 +161,7 @@ pub fn exchange(
         }
         let mut new = old.clone();
         new.storage.location = new_partition(to, old.values.clone()).storage.location;
-        edit.files.rename_directory(&old.storage.location, &new.storage.location)?;
+        move_files(from, old, &new, edit)?;
         partitions.push(new);
     }
     let dropped = moved.into_iter().map(|partition| partition.values).collect();
@@ -169,6 +169,16 @@ pub fn exchange(
     edit.changes.push(Change::AddPartitions { table_id: to.id, partitions });
     edit.changes.extend([from, to].map(statistics::forget));
     Ok(())
+}
+
+/// On HDFS a file keeps its time as it moves, so another partition's could later pass for one of `old`'s.
+fn move_files(table: &Table, old: &Partition, new: &Partition, edit: &mut Edit) -> Result<()> {
+    if Location::parse(&old.storage.location)?.kind() == llap_store::Kind::Hdfs
+        && !edit.displaced.contains(&table.id)
+    {
+        edit.displaced.push(table.id);
+    }
+    edit.files.rename_directory(&old.storage.location, &new.storage.location)
 }
 
 /// Gives partitions that exist another location or format.
