@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use llap_binder::Effect;
 use llap_catalog::{Catalog, Change};
-use llap_core::materialized::{Build, Builder, Materialized};
+use llap_core::materialized::{Build, Builder};
 use llap_core::{DataType, Result, Table, TableKind, TableName, Value, VirtualColumn};
 use llap_plan::{Column, Expr, Node, Op, Query, Sort, SortKey, build};
 
@@ -208,9 +208,10 @@ fn current(context: &Context, view: &Table) -> Result<Option<Arc<Table>>> {
 /// `view` has the build that the statement began from.
 fn record(context: &Context, view: &Table, build: Option<Build>, edit: &mut Edit) -> Result<()> {
     let began_from = view.materialized().cloned().unwrap_or_default();
-    // The rebuild before this one may have completed its build since.
-    let mark = |view: &Materialized| view.build.clone().map(|build| Build { is_complete: true, ..build });
-    let is_same = |now: &Arc<Table>| now.materialized().is_some_and(|now| mark(now) == mark(&began_from));
+    // The rebuild before this one may still have been completing its build. This one is then a full one.
+    let is_full = began_from.build.as_ref().is_none_or(|build| !build.is_complete);
+    let is_same =
+        |now: &Arc<Table>| now.materialized().is_some_and(|now| is_full || now.build == began_from.build);
     let now = current(context, view)?.filter(is_same).ok_or_else(|| changed_meanwhile(view))?;
     edit.changes.push(changed(&now, |view| (view.sources, view.build) = (began_from.sources, build)));
     Ok(())
