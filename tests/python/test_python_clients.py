@@ -121,9 +121,14 @@ def test_logs_can_be_read_after_the_end(sql):
 
 def test_the_log_shows_cache_hits(sql):
     cursor = sql.connection.cursor()
-    for _ in range(2):
-        cursor.execute("SELECT sum(n % 7) FROM default.numbers")
-    assert cursor.fetch_logs() == ["INFO  : 1 of 1 chunks from the cache, 0 KiB from files"]
+    for is_kept, line in [
+        (True, "Read from the results cache"),
+        (False, "1 of 1 chunks from the cache, 0 KiB from files"),
+    ]:
+        cursor.execute(f"SET hive.query.results.cache.enabled={is_kept}")
+        for _ in range(2):
+            cursor.execute("SELECT sum(n % 7) FROM default.numbers")
+        assert cursor.fetch_logs() == [f"INFO  : {line}"]
 
 
 def test_settings_and_variables_come_with_the_session(daemon):
