@@ -1,23 +1,25 @@
-"""Times queries without authorization, with it, and with a row filter in place of their WHERE.
+"""Times TPC-DS without authorization and with it, and a row filter beside the same WHERE.
 
     python -m bench.access
 
-For the whole of TPC-DS, pass `--hiveconf hive.security.authorization.enabled=true` to `python -m bench`.
+The daemons take turns at each query, since whole runs differ by more than they do.
 """
 
 import argparse
 import contextlib
+import shutil
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
 from bench.daemon import Daemon, hiveconf
-from bench.engines import NO_REUSE
+from bench.engines import NO_REUSE, Llap
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
-from bench.workload import ROOT
+from bench.workload import ROOT, Workload
 
+TPCDS_RUNS, FILTER_RUNS = 21, 300
 CONDITION = "branch < 500"
 QUERY = "SELECT kind, count(*), sum(balance) FROM account {} GROUP BY kind ORDER BY kind"
 
@@ -25,10 +27,50 @@ QUERY = "SELECT kind, count(*), sum(balance) FROM account {} GROUP BY kind ORDER
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/llap")
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--scale", type=float, default=2)
+    parser.add_argument("--rows", type=int, default=10_000_000, help="of the table with the row filter")
     options = parser.parse_args()
+    measure_tpcds(options)
+    measure_row_filter(options)
 
+
+def take_turns(cases: dict[str, tuple[Connection, str]], runs: int) -> dict[str, float]:
+    """The median seconds of each case."""
+    seconds: dict[str, list[float]] = {name: [] for name in cases}
+    for run in range(runs):
+        sizes = set()
+        for name, (connection, sql) in list(cases.items())[:: -1 if run % 2 else 1]:
+            started = time.perf_counter()
+            result = connection.execute(sql)
+            seconds[name].append(time.perf_counter() - started)
+            sizes.add(len(result.rows()))
+        if len(sizes) > 1:
+            raise SystemExit(f"The answers differ: {sql}")
+    return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def measure_tpcds(options: argparse.Namespace) -> None:
+    workload = Workload("tpcds", options.scale)
+    llap = Llap(workload, options.binary, "orc", [], timeout=60)
+    llap.load()
+    with contextlib.ExitStack() as stack:
+        connections = {}
+        for is_on in ("false", "true"):
+            # Each has a copy of the catalog, and they share the tables.
+            directory = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "data"
+            shutil.copytree(llap.warehouse.parent, directory, ignore=shutil.ignore_patterns("warehouse"))
+            arguments = hiveconf([*NO_REUSE, f"hive.security.authorization.enabled={is_on}"])
+            daemon = stack.enter_context(Daemon(options.binary, directory, arguments))
+            connections[is_on] = stack.enter_context(contextlib.closing(Connection(daemon.port)))
+        medians = [
+            take_turns({name: (connection, sql) for name, connection in connections.items()}, TPCDS_RUNS)
+            for sql in workload.queries().values()
+        ]
+    off, on = (sum(seconds[name] for seconds in medians) for name in connections)
+    print(f"TPC-DS: {off:.3f} s without authorization, {on:.3f} s with it ({on / off - 1:+.1%})")
+
+
+def measure_row_filter(options: argparse.Namespace) -> None:
     with_where = QUERY.format(f"WHERE {CONDITION}")
     cases = {"no authorization": with_where, "WHERE": with_where, "row filter": QUERY.format("")}
     with contextlib.ExitStack() as stack:
@@ -52,18 +94,11 @@ def main() -> None:
         for sql in ("SET ROLE ADMIN", create, "SET ROLE NONE"):
             connections["row filter"].execute(sql)
 
-        seconds: dict[str, list[float]] = {name: [] for name in cases}
-        for _ in range(options.runs):
-            answers = []
-            for name, sql in cases.items():
-                started = time.perf_counter()
-                result = connections[name].execute(sql)
-                seconds[name].append(time.perf_counter() - started)
-                answers.append(result.rows())
-            if any(answer != answers[0] for answer in answers):
-                raise SystemExit(f"The answers differ: {answers}")
-    for name, times in seconds.items():
-        print(f"{name}: {statistics.median(times) * 1000:.3f} ms")
+        if len({str(connections[name].execute(sql).rows()) for name, sql in cases.items()}) > 1:
+            raise SystemExit("The row filter gives other rows than the WHERE")
+        medians = take_turns({name: (connections[name], sql) for name, sql in cases.items()}, FILTER_RUNS)
+    for name, seconds in medians.items():
+        print(f"{name}: {seconds * 1000:.3f} ms")
 
 
 if __name__ == "__main__":
