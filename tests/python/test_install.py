@@ -36,7 +36,7 @@ def test_the_release_tarball_runs_the_demo(tmp_path):
 
 @pytest.mark.long
 def test_cargo_installs_from_a_git_url(tmp_path):
-    """It installs the last commit. The dependencies that CARGO_TARGET_DIR holds are not built again."""
+    """Cargo builds no crate again that CARGO_TARGET_DIR holds, ours included. An empty one proves more."""
     require("cargo", "git")
     target = Path(os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").resolve()
     command = [
