@@ -7,7 +7,6 @@ The daemons take turns at each query, since whole runs differ by more than they 
 
 import argparse
 import contextlib
-import shutil
 import statistics
 import tempfile
 import time
@@ -51,16 +50,14 @@ def take_turns(cases: dict[str, tuple[Connection, str]], runs: int) -> dict[str,
 
 def measure_tpcds(options: argparse.Namespace) -> None:
     workload = Workload("tpcds", options.scale)
-    llap = Llap(workload, options.binary, "orc", [], timeout=60)
-    llap.load()
     with contextlib.ExitStack() as stack:
         connections = {}
         for is_on in ("false", "true"):
-            # Each has a copy of the catalog, and they share the tables.
-            directory = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "data"
-            shutil.copytree(llap.warehouse.parent, directory, ignore=shutil.ignore_patterns("warehouse"))
+            llap = Llap(workload, options.binary, "orc", [], timeout=60)
+            llap.directory = workload.directory / f"llap-authorization-{is_on}"
+            llap.load()
             arguments = hiveconf([*NO_REUSE, f"hive.security.authorization.enabled={is_on}"])
-            daemon = stack.enter_context(Daemon(options.binary, directory, arguments))
+            daemon = stack.enter_context(Daemon(options.binary, llap.directory / "data", arguments))
             connections[is_on] = stack.enter_context(contextlib.closing(Connection(daemon.port)))
         medians = [
             take_turns({name: (connection, sql) for name, connection in connections.items()}, TPCDS_RUNS)
