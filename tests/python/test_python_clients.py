@@ -123,7 +123,7 @@ def test_the_log_shows_cache_hits(sql):
     cursor = sql.connection.cursor()
     for is_kept, line in [
         (True, "Read from the results cache"),
-        (False, "1 of 1 chunks from the cache, 0 KiB from files"),
+        (False, "Read 1 of 1 chunks from the cache, 0 KiB from files"),
     ]:
         cursor.execute(f"SET hive.query.results.cache.enabled={is_kept}")
         for _ in range(2):
