@@ -115,8 +115,9 @@ def run_s3(directory: Path) -> Iterator[S3]:
     with run_peer("s3", directory, environment=os.environ | variables):
         store = S3(port)
         store.write("", b"")
-        # It listens a while before its volume server has joined.
-        store.write("/ready", b"yes")
+        # It listens a while before its volume server has joined, and the second write can stall too.
+        for path in ("/ready", "/still/ready"):
+            store.write(path, b"yes")
         yield store
 
 
