@@ -7,18 +7,22 @@ The daemons take turns at each query, since whole runs differ by more than they 
 
 import argparse
 import contextlib
+import functools
+import operator
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
+from bench.answers import Row, difference
 from bench.daemon import Daemon, hiveconf
 from bench.engines import NO_REUSE, Llap
 from bench.hiveserver2 import Connection
 from bench.merge import numbers
 from bench.workload import ROOT, Workload
 
-TPCDS_RUNS, FILTER_RUNS = 21, 300
+TPCDS_RUNS = 21
 CONDITION = "branch < 500"
 QUERY = "SELECT kind, count(*), sum(balance) FROM account {} GROUP BY kind ORDER BY kind"
 
@@ -28,24 +32,31 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/llap")
     parser.add_argument("--scale", type=float, default=2)
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the table with the row filter")
+    parser.add_argument("--runs", type=int, default=300, help="of the queries of that table")
     options = parser.parse_args()
     measure_tpcds(options)
     measure_row_filter(options)
 
 
-def take_turns(cases: dict[str, tuple[Connection, str]], runs: int) -> dict[str, float]:
+def take_turns(
+    cases: dict[str, tuple[Connection, str]], runs: int, differ: Callable[[list[Row], list[Row]], object]
+) -> dict[str, float]:
     """The median seconds of each case."""
     seconds: dict[str, list[float]] = {name: [] for name in cases}
     for run in range(runs):
-        sizes = set()
+        answers = []
         for name, (connection, sql) in list(cases.items())[:: -1 if run % 2 else 1]:
             started = time.perf_counter()
             result = connection.execute(sql)
             seconds[name].append(time.perf_counter() - started)
-            sizes.add(len(result.rows()))
-        if len(sizes) > 1:
+            answers.append(result.rows())
+        if any(differ(answer, answers[0]) for answer in answers[1:]):
             raise SystemExit(f"The answers differ: {sql}")
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def differs(connection: Connection, sql: str, rows: list[Row], expected: list[Row]) -> bool:
+    return bool(difference(sql, rows, expected, lambda sql: connection.execute(sql).rows()))
 
 
 def measure_tpcds(options: argparse.Namespace) -> None:
@@ -53,16 +64,17 @@ def measure_tpcds(options: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
         connections = {}
         for is_on in ("false", "true"):
-            llap = Llap(workload, options.binary, "orc", [], timeout=60)
+            settings = [f"hive.security.authorization.enabled={is_on}"]
+            llap = Llap(workload, options.binary, "orc", settings, timeout=60)
             llap.directory = workload.directory / f"llap-authorization-{is_on}"
             llap.load()
-            arguments = hiveconf([*NO_REUSE, f"hive.security.authorization.enabled={is_on}"])
-            daemon = stack.enter_context(Daemon(options.binary, llap.directory / "data", arguments))
+            daemon = stack.enter_context(Daemon(options.binary, llap.directory / "data", llap.arguments))
             connections[is_on] = stack.enter_context(contextlib.closing(Connection(daemon.port)))
-        medians = [
-            take_turns({name: (connection, sql) for name, connection in connections.items()}, TPCDS_RUNS)
-            for sql in workload.queries().values()
-        ]
+        medians = []
+        for sql in workload.queries().values():
+            cases = {name: (connection, sql) for name, connection in connections.items()}
+            differ = functools.partial(differs, connections["false"], sql)
+            medians.append(take_turns(cases, TPCDS_RUNS, differ))
     off, on = (sum(seconds[name] for seconds in medians) for name in connections)
     print(f"TPC-DS: {off:.3f} s without authorization, {on:.3f} s with it ({on / off - 1:+.1%})")
 
@@ -91,9 +103,8 @@ def measure_row_filter(options: argparse.Namespace) -> None:
         for sql in ("SET ROLE ADMIN", create, "SET ROLE NONE"):
             connections["row filter"].execute(sql)
 
-        if len({str(connections[name].execute(sql).rows()) for name, sql in cases.items()}) > 1:
-            raise SystemExit("The row filter gives other rows than the WHERE")
-        medians = take_turns({name: (connections[name], sql) for name, sql in cases.items()}, FILTER_RUNS)
+        turns = {name: (connections[name], sql) for name, sql in cases.items()}
+        medians = take_turns(turns, options.runs, operator.ne)
     for name, seconds in medians.items():
         print(f"{name}: {seconds * 1000:.3f} ms")
 
